@@ -1,0 +1,1 @@
+"""Ranked, near-orthogonal modes of turbulent flows."""

@@ -1,0 +1,61 @@
+"""The `flowmodes` command. Sub-commands are imported on use, so that help is instant."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from importlib.metadata import version
+
+from flowmodes.errors import FlowmodesError, Interrupted
+
+COMMANDS = {
+    "train": ("train", "fit a model, or with -m a sweep, and print its scores beside POD's"),
+    "resume": ("resume", "continue a run, or the unfinished jobs of a sweep"),
+    "import": ("import_files", "turn simulation or PIV files into a Zarr store"),
+    "info": ("info", "summarise a store"),
+    "report": ("report", "rebuild a run's report and save its figures, or compare runs"),
+    "export": ("export", "write modes, mean and latents as NetCDF, MATLAB, VTK or CSV"),
+    "encode": ("encode", "map a store's snapshots to a run's latents"),
+    "decode": ("decode", "map latents back to fields"),
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:8}{text}" for name, (_, text) in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="flowmodes",
+        usage="flowmodes COMMAND [ARGUMENTS]",
+        description=f"Ranked, near-orthogonal modes of turbulent flows.\n\ncommands:\n{listing}",
+        epilog="`flowmodes COMMAND --help` describes a command.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=version("flowmodes"))
+    return parser
+
+
+def _interrupt(signal_number: int, _frame: object) -> None:
+    raise Interrupted(signal_number)
+
+
+def run(argv: list[str]) -> int:
+    """Run one sub-command and return its exit status."""
+    command = _parser().parse_args(argv[:1] or ["--help"]).command
+    try:
+        module = importlib.import_module(f"flowmodes.commands.{COMMANDS[command][0]}")
+        return module.main(argv[1:]) or 0
+    except KeyboardInterrupt as stop:
+        print("\nInterrupted.", *getattr(stop, "__notes__", []), file=sys.stderr)
+        return getattr(stop, "exit_code", 128 + signal.SIGINT)
+    except (FlowmodesError, OSError, MemoryError) as error:
+        if os.environ.get("FLOWMODES_TRACEBACK"):
+            raise
+        cause = str(error) or "out of memory"
+        print(f"error: {cause}", *getattr(error, "__notes__", []), file=sys.stderr)
+        return 1
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _interrupt)
+    sys.exit(run(sys.argv[1:]))

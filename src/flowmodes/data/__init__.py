@@ -1,0 +1,1 @@
+"""From a Zarr store to the scaled fluctuations that models see."""

@@ -1,0 +1,74 @@
+"""Which fields are velocity components, and along which axis each one points."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import xarray as xr
+
+from flowmodes.data.store import field_names
+from flowmodes.errors import FlowmodesError
+
+_DIRECTION = dict(zip("xyzuvw", "xyzxyz", strict=True))
+_STEM = r"(?P<stem>u|v|ub|vel|velocity)"
+# In order of preference: u, v, w; then Ux, VX, U:0, velocity_x; then x-velocity.
+_SPELLINGS = [
+    re.compile(r"(?P<stem>)(?P<index>[uvw])"),
+    re.compile(_STEM + r"[ _:.\-\[]?(?P<index>[xyzuvw0-3])\]?"),
+    re.compile(r"(?P<index>[xyzuvw])[ _\-]?(?P<stem>vel|velocity)"),
+]
+# uf and vf, u10 and v10: velocity only when both of a pair are there.
+_PAIRED = re.compile(r"(?P<index>[uvw])(?P<stem>.+)")
+
+
+def _families(names: Sequence[str], spelling: re.Pattern[str]) -> list[dict[str, str]]:
+    indices: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in names:
+        if match := spelling.fullmatch(name.lower()):
+            indices[match["stem"]][name] = match["index"]
+    families = []
+    for family in indices.values():
+        digits = "012" if "0" in family.values() else "123"
+        direction = _DIRECTION | dict(zip(digits, "xyz", strict=True))
+        families.append({name: direction[i] for name, i in family.items() if i in direction})
+    return families
+
+
+def velocity_components(dataset: xr.Dataset, names: Sequence[str]) -> dict[str, str]:
+    """Map the velocity components among `names` to x, y or z, in that order.
+
+    A `velocity_component` attribute ("x", "y" or "z") settles it; otherwise the names do.
+    """
+    declared = {
+        name: str(dataset[name].attrs["velocity_component"])
+        for name in names
+        if "velocity_component" in dataset[name].attrs
+    }
+    candidates = [declared]
+    for spelling in _SPELLINGS:
+        candidates += _families(names, spelling)
+    candidates += [pair for pair in _families(names, _PAIRED) if {"x", "y"} <= set(pair.values())]
+    family = next((family for family in candidates if family), {})
+    return dict(sorted(family.items(), key=lambda item: item[1]))
+
+
+def choose_variables(dataset: xr.Dataset, wanted: Sequence[str] | str | None) -> list[str]:
+    """The fields asked for, else the velocity components, else the only field."""
+    fields = field_names(dataset)
+    listing = ", ".join(fields)
+    if not fields:
+        raise FlowmodesError("The data has no numeric variable with a time and a space axis.")
+    if wanted:
+        names = list(dict.fromkeys(map(str, [wanted] if isinstance(wanted, str) else wanted)))
+        for name in names:
+            if name not in fields:
+                raise FlowmodesError(f"The data has no field '{name}'. Its fields: {listing}.")
+        return names
+    if components := velocity_components(dataset, fields):
+        return list(components)
+    if len(fields) == 1:
+        return fields
+    raise FlowmodesError(
+        f"None of the fields ({listing}) is named like a velocity. "
+        f"Choose some, as in 'data.variables=[{fields[0]}]'."
+    )

@@ -1,0 +1,1 @@
+"""POD and ICA as plain numerics."""

@@ -1,0 +1,1 @@
+"""Scores and statistics of plain arrays: no Lightning, no files."""

@@ -1,0 +1,1 @@
+"""The decompositions: each maps samples to latents and back."""

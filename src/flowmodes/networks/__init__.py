@@ -1,0 +1,1 @@
+"""Encoder and decoder pairs, as plain PyTorch modules."""

@@ -1,0 +1,1 @@
+"""Figures, as free functions of labelled arrays."""

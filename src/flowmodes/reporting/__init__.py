@@ -1,0 +1,1 @@
+"""What is made from run folders: tables, reports and exports."""
