@@ -1,0 +1,247 @@
+"""Working out which axis of an array is time, which are space and which holds components."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NoReturn
+
+from flowmodes.errors import FlowmodesError
+from flowmodes.importers.containers import Array
+from flowmodes.importers.names import axis_name, best_time, find_axes, is_time, listing
+from flowmodes.importers.options import Options
+from flowmodes.importers.record import POINT
+
+TIME, COMPONENT = "time", "component"
+# The meaning of each axis: TIME, COMPONENT, POINT, a space axis, or "" for one of length 1.
+Roles = tuple[str, ...]
+
+_COMPONENTS = ("component", "components", "comp", "channel", "channels", "variable", "var", "c")
+_POINTS = ("point", "points", "npoints", "node", "nodes", "cell", "cells", "space")
+
+
+def role_of(name: str) -> str:
+    if is_time(name) or name.lower() in ("nt", "ntime", "record"):
+        return TIME
+    if name.lower() in _COMPONENTS:
+        return COMPONENT
+    if name.lower() in _POINTS:
+        return POINT
+    return axis_name(re.sub(r"(?i)^n_?(?=[xyz]$)", "", name)) or name
+
+
+@dataclass
+class Evidence:
+    """What one file says about the axes of its arrays."""
+
+    path: Path
+    arrays: dict[str, Array]
+    labels: dict[str, list[str]]
+    options: Options
+    in_series: bool  # one of several numbered files
+
+    @cached_property
+    def coords(self) -> dict[str, Array]:
+        """The coordinate of each space axis, from x on."""
+        names = [name for name, array in self.arrays.items() if array.size > 1]
+        return {axis: self.arrays[name] for axis, name in find_axes(names).items()}
+
+    @cached_property
+    def time(self) -> Array | None:
+        # A lone number called T is a temperature or a period.
+        names = [n for n, a in self.arrays.items() if len(a.extent) <= 1 and (n != "T" or a.extent)]
+        dated = (n for n in names if " since " in str(self.arrays[n].attrs.get("units")))
+        name = best_time(names) or next(dated, None)
+        return self.arrays[name] if name else None
+
+    def stop(self, problem: str, advice: str) -> NoReturn:
+        largest = sorted(self.arrays.items(), key=lambda item: -item[1].size)
+        shapes = listing(f"{name} {array.shape}" for name, array in largest if array.size > 1)
+        raise FlowmodesError(f"{self.path}: {problem}. Its arrays: {shapes or 'none'}. {advice}")
+
+
+def _given(evidence: Evidence, name: str, array: Array) -> Roles:
+    roles = tuple(map(role_of, evidence.options.dims))
+    space = [role for role in roles if role not in (TIME, COMPONENT)]
+    if len(set(roles)) < len(roles) or not space:
+        raise FlowmodesError("--dims must name each axis once, and at least one in space.")
+    if len(roles) == len(array.shape):
+        return roles
+    if len(roles) == len(array.extent):
+        rest = iter(roles)
+        return tuple(next(rest) if size > 1 else "" for size in array.shape)
+    # time,y,x for a matrix: its space axes are flattened into one.
+    flat = tuple(dict.fromkeys(POINT if role in space else role for role in roles))
+    lengths = evidence.options.shape or [coord.size for coord in evidence.coords.values()]
+    if len(flat) == len(array.shape) and lengths:
+        length = array.shape[flat.index(POINT)]
+        if length == math.prod(lengths) or (length in lengths[1:2] and len(set(lengths)) == 1):
+            return flat
+    if len(roles) == len(array.shape) + 1 and TIME in roles and evidence.in_series:
+        return tuple(role for role in roles if role != TIME)  # time runs across the files
+    evidence.stop(
+        f"--dims names {len(roles)} axes, but {name} has {len(array.shape)}",
+        "Give one name for each axis; for a flattened grid add --shape NY,NX.",
+    )
+
+
+def _named(evidence: Evidence, array: Array) -> Roles | None:
+    """The roles that a file's own axis names give, if they leave no doubt."""
+    if not array.dims or not all(array.dims):
+        return None
+    if any(re.fullmatch(r"(phony_)?dim_?\d+", dim) for dim in array.dims):
+        return None
+    roles, unknown = [], False
+    for dim in array.dims:
+        along = [axis for axis, coord in evidence.coords.items() if coord.dims == (dim,)]
+        across = [c for a, c in evidence.coords.items() if dim in c.dims and a in "xyz"]
+        own = evidence.arrays.get(dim)
+        role = role_of(dim)
+        if evidence.time and evidence.time.dims == (dim,):
+            role = TIME
+        elif dim in evidence.labels and role != TIME:
+            role = COMPONENT
+        elif len(along) > 1 and not axis_name(dim):
+            role = POINT
+        elif role == dim and not axis_name(dim) and role not in (TIME, COMPONENT, POINT):
+            declared = str(own.attrs.get("axis", "")).lower() if own else ""
+            if declared == "t":
+                role = TIME
+            elif len(along) == 1 and own is None:
+                role = along[0]
+            elif own is None and len(across) > 1:
+                role = POINT
+            else:
+                unknown |= not declared
+        roles.append(role)
+    # An axis called n may well be time, unless the file has its time elsewhere.
+    if unknown and TIME not in roles and not (evidence.time and evidence.time.size == 1):
+        return None
+    if len({role for role in roles if role != POINT}) < len(roles) - roles.count(POINT):
+        return tuple(r if r == TIME else d for r, d in zip(roles, array.dims, strict=True))
+    return tuple(roles)
+
+
+def _in_space(shape: tuple[int, ...], coords: dict[str, Array]) -> Iterator[dict[int, str]]:
+    """Every way to give the coordinates axes of their lengths."""
+    extents = [coord.extent for coord in coords.values()]
+    if all(len(extent) == 1 for extent in extents):
+        for axes in itertools.permutations(range(len(shape)), len(coords)):
+            if [(shape[axis],) for axis in axes] == extents:
+                yield dict(zip(axes, coords, strict=True))
+        flat = {math.prod(extent[0] for extent in extents)} if len(coords) > 1 else set()
+        flat |= {extents[0][0]} if len(coords) > 1 and len(set(extents)) == 1 else set()
+    else:
+        mesh = max(extents, key=len)
+        runs = [range(start, start + len(mesh)) for start in range(len(shape) - len(mesh) + 1)]
+        for wanted in (mesh, mesh[::-1]):
+            if fits := [run for run in runs if tuple(shape[axis] for axis in run) == wanted]:
+                yield from (dict.fromkeys(run, POINT) for run in fits)
+                break
+        flat = {math.prod(mesh)}
+    yield from ({axis: POINT} for axis, size in enumerate(shape) if size in flat)
+
+
+def _complete(
+    evidence: Evidence, array: Array, space: dict[int, str], scalar: bool
+) -> Iterator[Roles]:
+    """Every way to make the axes that are left time and components."""
+    stated = array.dims.index(TIME) if TIME in array.dims else None
+    left = [axis for axis, size in enumerate(array.shape) if axis not in space and size > 1]
+    instant = evidence.time is not None and evidence.time.size == 1 and evidence.in_series
+    for names in itertools.permutations((TIME, COMPONENT), len(left)):
+        rest = dict(zip(names, left, strict=True))
+        if stated is not None and rest.get(TIME) != stated:
+            continue
+        if TIME in rest and (instant or min(space) < rest[TIME] < max(space)) and stated is None:
+            continue
+        if COMPONENT in rest and (scalar or array.shape[rest[COMPONENT]] > 3):
+            continue
+        if names == (COMPONENT,) and not evidence.in_series:
+            continue
+        roles = space | {axis: name for name, axis in rest.items()}
+        yield tuple(roles.get(axis, "") for axis in range(len(array.shape)))
+
+
+def _from_lengths(evidence: Evidence, array: Array, scalar: bool) -> list[Roles]:
+    shape, coords = array.shape, evidence.coords
+    if evidence.options.shape:
+        points = math.prod(evidence.options.shape)
+        spaces = [{axis: POINT} for axis, size in enumerate(shape) if size == points]
+    elif coords:
+        planar = {axis: coord for axis, coord in coords.items() if axis != "z"}
+        spaces = list(_in_space(shape, coords)) or list(_in_space(shape, planar or coords))
+    else:
+        series = array.dims[:1] == (TIME,)
+        image = shape[series:]
+        # Each file or group holds one picture, not a long matrix of points × times.
+        if (series or evidence.in_series) and len(image) == 2 and 3 < min(image) >= max(image) / 16:
+            evidence.options.note("The snapshots have no coordinates; read as (y, x) (see --dims).")
+            return [(TIME, "y", "x")[not series :]]
+        return []
+    found = [roles for space in spaces for roles in _complete(evidence, array, space, scalar)]
+    steps = evidence.time.size if evidence.time else None
+    timed = [roles for roles in found if TIME in roles and shape[roles.index(TIME)] == steps]
+    if len(coords) == 1 and not evidence.options.shape:
+        return timed  # the axis that is left could be y as well as time
+    return timed or found
+
+
+def _suggestion(array: Array, found: list[Roles]) -> str:
+    ways = [[role for role in roles if role] for roles in found]
+    if not ways or any(way.count(POINT) > 1 for way in ways):
+        space = ["z", "y", "x"][-max(1, len(array.extent) - 1) :]
+        if len(array.extent) == 2:
+            return (
+                "Name the axes in order: --dims y,x for one snapshot, --dims time,x for profiles, "
+                "or --shape NY,NX with --order C or F for flattened snapshots."
+            )
+        ways = [[TIME, *space], [*space, TIME]]
+        if len(space) == 3:
+            ways.append([TIME, COMPONENT, "y", "x"])
+    choices = " or ".join(f"--dims {','.join(way)}" for way in ways[:3])
+    return f"Name the axes in order, as in {choices}."
+
+
+def find_roles(evidence: Evidence, name: str, array: Array, scalar: bool) -> Roles:
+    """The roles of an array's axes. `scalar` says that it is one component of a vector."""
+    if evidence.options.dims:
+        return _given(evidence, name, array)
+    named = _named(evidence, array)
+    if named and not evidence.options.shape:
+        return named
+    found = list(dict.fromkeys(_from_lengths(evidence, array, scalar)))
+    if len(found) == 1:
+        return found[0]
+    if evidence.options.shape and not found:
+        evidence.stop(
+            f"no axis of {name} holds the {math.prod(evidence.options.shape)} points of --shape",
+            "Correct --shape, or name the axes with --dims.",
+        )
+    evidence.stop(f"the axes of {name} are ambiguous", _suggestion(array, found))
+
+
+def roles_like(array: Array, lead: Array, roles: Roles) -> Roles | None:
+    """The roles of an array on the same times and points as `lead`; None if it is not."""
+    core = [axis for axis, role in enumerate(roles) if role != COMPONENT]
+    if array.dims and lead.dims and all(array.dims + lead.dims):
+        known = dict(zip(lead.dims, roles, strict=True))
+        own = tuple(known.get(dim, role_of(dim)) for dim in array.dims)
+        dims = [dim for dim, role in zip(array.dims, own, strict=True) if role != COMPONENT]
+        if sorted(dims) != sorted(lead.dims[axis] for axis in core):
+            return None
+        sizes = dict(zip(lead.dims, lead.shape, strict=True))
+        same = all(sizes.get(d, n) == n for d, n in zip(array.dims, array.shape, strict=True))
+        return own if same and (roles.count(POINT) < 2 or array.dims == lead.dims) else None
+    if array.shape == lead.shape:
+        return roles
+    shape, bare = tuple(lead.shape[axis] for axis in core), tuple(roles[axis] for axis in core)
+    if array.shape == shape:
+        return bare
+    for axis in reversed(range(len(array.shape))):
+        if array.shape[axis] <= 3 and array.shape[:axis] + array.shape[axis + 1 :] == shape:
+            return (*bare[:axis], COMPONENT, *bare[axis:])
+    return None

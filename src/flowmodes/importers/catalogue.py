@@ -1,0 +1,111 @@
+"""A file's arrays under plain names, with numbered ones joined into a series."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flowmodes.errors import FlowmodesError
+from flowmodes.importers.containers import Array, held
+from flowmodes.importers.names import axis_name, best_time, is_time
+from flowmodes.importers.sources import as_number, natural_order
+
+_NUMBER = r"\{?\d+(?:\.\d+)?(?:e[+-]?\d+)?\}?"
+_POSITIONS = ("coords", "coordinates", "points", "nodes", "xy", "xyz", "pos", "positions")
+
+
+class _Series:
+    """Arrays of one shape, seen as one with a leading time axis."""
+
+    def __init__(self, members: list[Array]) -> None:
+        self.members = members
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        picks = np.arange(len(self.members))[index if index is ... else index[0]]
+        return np.stack([np.asarray(self.members[pick].load()[...]) for pick in picks])
+
+
+def name_from_file(path: Path) -> str:
+    """u.npy, u_0001.npy and u_pt2.npy all hold u."""
+    return (
+        re.sub(rf"(?:[_\-. ]+(?:pt|part|t)?[_\-]?)?{_NUMBER}", "", path.stem).strip("_-. ") or "u"
+    )
+
+
+def _leaf(name: str) -> str:
+    return name.rsplit("/", 1)[-1]
+
+
+def _join_series(path: Path, arrays: dict[str, Array]) -> dict[str, Array]:
+    """Join step_1/u, step_2/u and so on, or the cells of a MATLAB cell array."""
+    families: dict[str, list[str]] = {}
+    for name in arrays:
+        # A digit in the last part, as in step_7/u2, belongs to the variable.
+        groups, slash, leaf = name.rpartition("/")
+        numbered = re.search(r"\d", groups) and not re.fullmatch(_NUMBER, leaf)
+        key = (
+            re.sub(_NUMBER, "#", groups)
+            + slash
+            + (leaf if numbered else re.sub(_NUMBER, "#", leaf))
+        )
+        families.setdefault(key, []).append(name)
+
+    joined: dict[str, Array] = {}
+    steps = None
+    for key, names in families.items():
+        # u1, u2, u3 are components, and arr_0, arr_1 are whatever np.savez was given.
+        lettered = "#" in _leaf(key) and _leaf(key) != "#"
+        if len(names) < (4 if lettered else 2) or key == "arr_#":
+            joined |= {name: arrays[name] for name in names}
+            continue
+        names = natural_order(names)
+        members = [arrays[name] for name in names]
+        first, name = members[0], re.sub(r"[_\-./]*#", "", key).strip("/_")
+        if odd := [n for n in names if arrays[n].shape != first.shape]:
+            if lettered or first.size < 16:
+                joined |= {name: arrays[name] for name in names}
+                continue
+            raise FlowmodesError(
+                f"{path}: {odd[0]} has shape {arrays[odd[0]].shape}, but {names[0]} has "
+                f"{first.shape}. Every snapshot must be on the same grid."
+            )
+        if axis_name(_leaf(name)):
+            if not np.array_equal(first.values(), members[-1].values()):
+                raise FlowmodesError(f"{path}: {names[0]} and {names[-1]} differ; the grid moves.")
+            joined[name] = first
+            continue
+        dims = ("time", *(first.dims or [""] * len(first.shape)))
+        shape = (len(members), *first.shape)
+        joined[name] = Array(shape, lambda m=members: _Series(m), dims, first.attrs)  # type: ignore[misc]
+        if "#" in key.split("/"):
+            steps = [as_number(n.split("/")[key.split("/").index("#")]) for n in names]
+    if steps and None not in steps and not best_time(map(_leaf, joined)):
+        joined["time"] = held(np.array(steps))
+    return joined
+
+
+def catalogue(path: Path, arrays: dict[str, Array]) -> dict[str, Array]:
+    """Name each array by the last part of its path, where that tells it from the others."""
+    arrays = _join_series(path, arrays)
+    if list(arrays) == ["arr_0"]:
+        arrays = {"": arrays["arr_0"]}
+    leaves = Counter(map(_leaf, arrays))
+    named: dict[str, Array] = {}
+    for full, array in sorted(arrays.items(), key=lambda item: item[0].count("/")):
+        leaf = _leaf(full) or name_from_file(path)
+        if is_time(leaf) and len(array.extent) <= 1:
+            named.setdefault(leaf, array)
+        else:
+            named[leaf if leaves[leaf] <= 1 else full.replace("/", "_")] = array
+
+    for name, array in list(named.items()):
+        if name.lower() in _POSITIONS and len(array.shape) == 2 and min(array.shape) in (2, 3):
+            table, along = array.values(), int(array.shape[0] < array.shape[1])
+            dims = array.dims[along : along + 1]
+            for axis, values in zip("xyz", table if along else table.T, strict=False):
+                named.setdefault(axis, replace(held(values, dims), attrs=array.attrs))
+            del named[name]
+    return named

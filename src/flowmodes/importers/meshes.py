@@ -1,0 +1,187 @@
+"""VTK series, OpenFOAM cases and Nek5000 runs, read by pyvista."""
+
+import math
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flowmodes.errors import FlowmodesError
+from flowmodes.importers import nek
+from flowmodes.importers.options import Options
+from flowmodes.importers.record import Part, Snapshot, check_size, reading
+from flowmodes.importers.sources import NEK_FIELD
+
+try:
+    import pyvista as pv
+except ImportError as error:
+    raise FlowmodesError("Meshes need pyvista: pip install 'flowmodes[mesh]'.") from error
+
+from flowmodes.importers.mesh_fields import MeshFields
+
+_TIME_ARRAYS = ("TimeValue", "TIME", "Time", "time")
+_SIZE = re.compile(rb'(?:NumberOf(?:Points|Cells)="|\nPOINTS |\nDIMENSIONS )([\d ]+)')
+_EXTENT = re.compile(rb'WholeExtent="([-\d ]+)"')
+
+
+@contextmanager
+def _vtk(path: Path) -> Iterator[None]:
+    """VTK logs a damaged file and returns what it has, so its log is made an error."""
+    with reading(path):
+        with pv.vtk_verbosity("off"), pv.VtkErrorCatcher(send_to_logging=False) as log:
+            yield
+        for event in log.events:
+            if event.kind == "ERROR" or re.search("Error reading|end of file", event.alert):
+                raise ValueError(event.alert)
+
+
+def _one_mesh(data: Any) -> Any:
+    if isinstance(data, pv.MultiBlock):
+        names = data.keys()
+        inner = next((name for name in ("internalMesh", "internal") if name in names), None)
+        blocks = [data[inner]] if inner else list(data.recursive_iterator(skip_none=True))
+        blocks = [block for block in blocks if block.n_points]
+        # Boundary patches have fewer dimensions than the flow.
+        most = max((block.max_cell_dimensionality for block in blocks), default=0)
+        blocks = [block for block in blocks if block.max_cell_dimensionality == most]
+        mesh = blocks[0] if len(blocks) == 1 else pv.MultiBlock(blocks).combine()
+        mesh.field_data.update(data.field_data)
+        data = mesh
+    if not data.n_points:
+        raise ValueError("it holds no points")
+    return data
+
+
+def _load(files: list[Path]) -> Any:
+    meshes = []
+    for path in files:
+        with _vtk(path):
+            with path.open("rb") as file:
+                head = file.read(2**14)
+            for sizes in _SIZE.findall(head):
+                check_size(path, math.prod(map(int, sizes.split())))
+            for extent in _EXTENT.findall(head):
+                ends = list(map(int, extent.split()))
+                check_size(
+                    path, math.prod(b - a + 1 for a, b in zip(ends[::2], ends[1::2], strict=True))
+                )
+            meshes.append(_one_mesh(pv.get_reader(path).read()))
+    return meshes[0] if len(meshes) == 1 else _one_mesh(pv.MultiBlock(meshes))
+
+
+def _time_of(mesh: Any) -> np.ndarray | None:
+    name = next((name for name in _TIME_ARRAYS if name in mesh.field_data), None)
+    return np.array(mesh.field_data[name], dtype=float).ravel()[:1] if name else None
+
+
+def _part(
+    path: Path,
+    load: Callable[[int], Any],
+    names: list[str],
+    times: np.ndarray | None,
+    fields: MeshFields,
+) -> Part:
+    def read(indices: Sequence[int], wanted: list[str]) -> Iterator[Snapshot]:
+        for index in indices:
+            what = str(path) if times is None or len(times) == 1 else f"{path} at {times[index]:g}"
+            yield fields.snapshot(Path(what), load(index), wanted)
+
+    return Part(path, names, 1 if times is None else len(times), read, times)
+
+
+def _files(steps: list[tuple[list[Path], np.ndarray | None]], fields: MeshFields) -> Iterator[Part]:
+    """Files that each hold one snapshot. Only the first of a series is opened, unless timed."""
+    known: dict[str, tuple[list[str], bool]] = {}
+    for files, time in steps:
+        series = re.sub(r"[\d.]+(e[+-]?\d+)?", "", files[0].name)
+        if series not in known:
+            mesh = _load(files)
+            known[series] = fields.names(files[0], mesh), _time_of(mesh) is not None
+        names, timed = known[series]
+        if time is None and timed:
+            time = _time_of(_load(files))
+        yield _part(files[0], partial(lambda f, _: _load(f), files), names, time, fields)
+
+
+def _collection(path: Path) -> list[tuple[list[Path], np.ndarray | None]]:
+    steps: dict[float, list[Path]] = {}
+    with reading(path):
+        for entry in pv.PVDReader(path).datasets:
+            steps.setdefault(entry.time, []).append(path.parent / entry.path)
+    if missing := [file for files in steps.values() for file in files if not file.is_file()]:
+        raise FlowmodesError(f"{path} lists {missing[0]}, which is missing. Correct the list.")
+    return [(files, np.array([time])) for time, files in steps.items()]
+
+
+def _series(path: Path, reader: Any, fields: MeshFields, keep: object = None) -> Part:
+    """A reader that holds many times. `keep` lives as long as the reader is needed."""
+    with _vtk(path):
+        times = np.array(getattr(reader, "time_values", []), dtype=float)
+
+    def load(index: int, _keep: object = keep) -> Any:
+        with _vtk(path):
+            if len(times):
+                reader.set_active_time_value(times[index])
+            return _one_mesh(reader.read())
+
+    if isinstance(reader, pv.OpenFOAMReader) and len(times) > 1 and times[0] == 0:
+        start = load(0).cell_data
+        if not any(np.ptp(start[name], axis=0).any() for name in start):
+            fields.options.note("Left out time 0, which holds only uniform initial values.")
+            times = times[1:]
+    names = fields.names(path, load(len(times) - 1))
+    return _part(path, load, names, times if len(times) else None, fields)
+
+
+def _openfoam(path: Path) -> Any:
+    case = path if path.is_dir() else path.parent
+    with _vtk(path):
+        # The reader takes the case from the folder of a file whose content it ignores.
+        reader = pv.POpenFOAMReader(case / "system" / "controlDict" if path.is_dir() else path)
+        reader.skip_zero_time = False
+        if (case / "processor0").is_dir():
+            whole = len(reader.time_values)
+            parts = sum(p.name[0].isdigit() for p in (case / "processor0").iterdir())
+            reader.case_type = "decomposed" if parts > whole else "reconstructed"
+        reader.cell_to_point_creation = False
+        reader.disable_all_patch_arrays()
+        reader.enable_patch_array("internalMesh")
+    return reader
+
+
+def _nek(path: Path, files: list[Path], fields: MeshFields) -> Part:
+    folder = tempfile.TemporaryDirectory()
+    index = nek.write_index(files, Path(folder.name))
+    with _vtk(path):
+        reader = pv.get_reader(index)
+        reader.disable_point_array("Velocity Magnitude")  # VTK's addition, not the file's
+    return _series(path, reader, fields, keep=folder)
+
+
+def scan(paths: list[Path], options: Options) -> list[Part]:
+    fields = MeshFields(options)
+    if all(NEK_FIELD.fullmatch(path.suffix) for path in paths):
+        return [_nek(paths[0], paths, fields)]
+    parts: list[Part] = []
+    single: list[tuple[list[Path], np.ndarray | None]] = []
+    for path in paths:
+        suffix = path.suffix.lower()
+        if path.is_dir() or suffix == ".foam":
+            parts.append(_series(path, _openfoam(path), fields))
+        elif suffix == ".nek5000":
+            with reading(path):
+                parts.append(_nek(path, nek.listed_files(path), fields))
+        elif suffix == ".pvd":
+            parts += _files(_collection(path), fields)
+        elif suffix in (".series", ".case", ".xdmf", ".vtkhdf"):
+            with _vtk(path):
+                reader = pv.get_reader(path)
+            parts.append(_series(path, reader, fields))
+        else:
+            single.append(([path], None))
+    return [*parts, *_files(single, fields)]

@@ -1,0 +1,87 @@
+"""Cutting a box or a plane out of a space."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from flowmodes.errors import FlowmodesError
+from flowmodes.importers.grid import Placement, spacing
+from flowmodes.importers.options import Bounds
+from flowmodes.importers.record import Space
+
+SYMMETRIES = ("mirror", "periodic", "walls", "re_tau")
+
+
+def axis_of(space: Space, name: str, option: str) -> str:
+    axis = next((axis for axis in space.coords if axis.lower() == name.lower()), None)
+    if axis is None:
+        raise FlowmodesError(f"{option}: there is no axis {name}. The data is on {space}.")
+    return axis
+
+
+def crop(space: Space, bounds: Bounds) -> Placement:
+    """The points whose coordinates lie within the bounds, ends included."""
+    keep = {axis: np.ones(len(values), bool) for axis, values in space.coords.items()}
+    for name, (low, high) in bounds.items():
+        axis = axis_of(space, name, "--crop")
+        values = space.coords[axis]
+        slack = 1e-6 * np.ptp(values) if space.scattered else 0.01 * spacing(values)
+        keep[axis] = (values >= low - slack) & (values <= high + slack)
+    if space.scattered:
+        source = np.flatnonzero(np.logical_and.reduce(list(keep.values())))
+        sizes = None if space.cell_size is None else space.cell_size[source]
+        cut = replace(
+            space, coords={a: c[source] for a, c in space.coords.items()}, cell_size=sizes
+        )
+    else:
+        source = np.arange(math.prod(space.shape)).reshape(space.shape)[np.ix_(*keep.values())]
+        cut = replace(space, coords={a: c[keep[a]] for a, c in space.coords.items()})
+    if not source.size:
+        raise FlowmodesError(f"--crop leaves no point. It takes coordinates, and has {space}.")
+    return Placement(cut, source)
+
+
+def nearest_plane(space: Space, name: str, position: float) -> Placement:
+    """The plane of a grid that lies nearest to a position."""
+    if space.scattered or len(space.coords) < 2:
+        raise FlowmodesError(f"--slice needs a mesh or a grid, not {space}. Use --crop or --grid.")
+    axis = axis_of(space, name, "--slice")
+    values = space.coords[axis]
+    index = int(np.abs(values - position).argmin())
+    if not values[0] - spacing(values)[0] <= position <= values[-1] + spacing(values)[-1]:
+        raise FlowmodesError(f"--slice {name}={position:g} misses the grid: {space}.")
+    source = np.arange(math.prod(space.shape)).reshape(space.shape)
+    coords = {other: c for other, c in space.coords.items() if other != axis}
+    plane = replace(space, coords=coords, plane=space.plane | {axis: float(values[index])})
+    return Placement(plane, source.take(index, axis=space.dims.index(axis)))
+
+
+def symmetries(attrs: dict[str, Any], whole: Space, cut: Space) -> dict[str, Any]:
+    """The symmetries of a flow that still hold for a part of it."""
+
+    def trimmed(axis: str) -> tuple[float, float]:
+        if axis not in cut.coords or axis not in whole.coords:
+            return math.inf, 0
+        old, new = whole.coords[axis], cut.coords[axis]
+        return new.min() - old.min(), old.max() - new.max()
+
+    def holds(key: str, axis: str) -> bool:
+        low, high = trimmed(axis)
+        if key == "mirror" and math.isfinite(low):
+            return abs(low - high) <= 1e-4 * np.ptp(whole.coords[axis])
+        # Walls stay where they are, but one that is cut off has no flow beside it.
+        return low == high == 0
+
+    kept = {key: attrs[key] for key in SYMMETRIES if key in attrs}
+    if cut is whole:
+        return kept
+    for key in kept.keys() - {"re_tau"}:
+        value = kept[key]
+        if isinstance(value, dict):
+            kept[key] = {axis: entry for axis, entry in value.items() if holds(key, axis)}
+        else:
+            axes = value.replace(",", " ").split() if isinstance(value, str) else value
+            kept[key] = [axis for axis in np.ravel(axes).tolist() if holds(key, axis)]
+    return {key: value for key, value in kept.items() if value}
