@@ -1,0 +1,46 @@
+defaults:
+  - _self_
+  - data: urban
+  - trainer: default
+  - callbacks: default
+  - network: compact
+  - model: beta_vae
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+optimizer: # Adam
+  lr: 1e-2
+  beta2: 0.99
+  steps: 1600 # what trainer.max_epochs=auto aims at
+  warmup: 0.05 # the share of the epochs in which the rate rises
+  decay: 0.6 # the final share in which it falls to zero
+  patience: null # epochs without a better model before the decay, or the stop, begins
+
+seed: 0
+threads: auto
+report: false # write report.html
+objective: E_k.val # the figure of metrics.json that a sweeper plug-in gets
+
+hydra:
+  output_subdir: null
+  run:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${flowmodes.suffix:}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${flowmodes.suffix:}
+    subdir: ${flowmodes.job_name:${hydra.job.override_dirname}}
+  help:
+    template: |
+      usage: flowmodes train [-m] [--config-dir DIR] [KEY=VALUE ...]
+
+      Fit a model and print its scores beside POD's. With -m, sweep over comma-separated values.
+
+        flowmodes train data=custom data.path=flow.zarr model=ordered model.latent_dim=3
+        flowmodes train -m model.beta=5e-3,2e-2 seed=0,1,2
+
+      Choose from these groups with GROUP=OPTION:
+
+      $APP_CONFIG_GROUPS
+      Change any of these settings with KEY=VALUE:
+
+      $CONFIG

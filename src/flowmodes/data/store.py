@@ -8,7 +8,7 @@ import xarray as xr
 from flowmodes.errors import FlowmodesError
 
 SAMPLES = {
-    f"sample:{name}": Path(__file__).parent / "samples" / f"{name}.zarr"
+    f"sample:{name}": Path(__file__).parent / "bundled" / f"{name}.zarr"
     for name in ("urban", "channel")
 }
 TIME_NAMES = ("time", "t", "times", "snapshot", "snapshots", "frame")
@@ -22,13 +22,15 @@ def store_path(source: str | Path) -> Path:
     return SAMPLES.get(str(source)) or Path(source).expanduser()
 
 
-def open_zarr(source: str | Path) -> xr.Dataset:
-    """Open a Zarr group lazily, as it is."""
+def open_zarr(source: str | Path, packed: bool = False) -> xr.Dataset:
+    """Open a Zarr group lazily. `packed` leaves scale factors and fill values unapplied."""
     path = store_path(source)
     if not path.exists():
         raise FlowmodesError(f"There is no store at {path}. `flowmodes import` makes one.")
     try:
-        return xr.open_zarr(path, consolidated=False, chunks=None, decode_timedelta=False)
+        return xr.open_zarr(
+            path, consolidated=False, chunks=None, decode_timedelta=False, mask_and_scale=not packed
+        )
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise FlowmodesError(
             f"{path} is not a Zarr store that xarray can open. "
@@ -36,14 +38,14 @@ def open_zarr(source: str | Path) -> xr.Dataset:
         ) from error
 
 
-def open_store(source: Source) -> xr.Dataset:
+def open_store(source: Source, packed: bool = False) -> xr.Dataset:
     """Return a record of snapshots, lazily, with its time axis named `time`."""
     if isinstance(source, xr.DataArray):
         dataset = source.to_dataset(name=source.name or "u")
     elif isinstance(source, xr.Dataset):
         dataset = source
     elif isinstance(source, str | Path):
-        dataset = open_zarr(source)
+        dataset = open_zarr(source, packed)
     else:
         raise FlowmodesError(
             f"Expected an xarray Dataset or a store's path, not {type(source).__name__}. "

@@ -1,0 +1,4 @@
+scores:
+  _target_: flowmodes.callbacks.scores.Scores
+  ranking_samples: 32
+  images: true

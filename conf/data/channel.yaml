@@ -1,0 +1,7 @@
+defaults:
+  - custom
+
+path: sample:channel
+view: planes
+y_plus: 15
+augment: [periodic]

@@ -1,0 +1,5 @@
+defaults:
+  - custom
+
+path: sample:channel
+view: profiles

@@ -1,0 +1,3 @@
+name: ae
+_target_: flowmodes.models.autoencoder.Autoencoder
+latent_dim: 5

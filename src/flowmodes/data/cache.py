@@ -1,0 +1,36 @@
+"""Results that the jobs of a sweep compute once and share."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+
+from flowmodes.files import atomic
+
+
+class Cache:
+    """Files in `folder`, valid for one store and one set of data settings. No folder, no cache."""
+
+    def __init__(self, folder: Path | None, store: Path | None, settings: object) -> None:
+        self.folder = folder if store else None
+        if self.folder and store:
+            files = sorted(
+                (str(p), p.stat().st_size, p.stat().st_mtime_ns) for p in store.rglob("*")
+            )
+            self.key = hashlib.sha256(repr((settings, files)).encode()).hexdigest()[:16]
+
+    def get(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        if not self.folder:
+            return compute()
+        file = self.folder / f"{name}-{self.key}.pt"
+        # Parallel jobs wait for the first one instead of all reading the store.
+        with FileLock(file.with_suffix(".lock")):
+            if file.exists():
+                return torch.load(file, weights_only=True)
+            result = compute()
+            with atomic(file) as draft, draft.open("wb") as stream:
+                torch.save(result, stream)
+            return result

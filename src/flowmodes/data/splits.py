@@ -1,0 +1,69 @@
+"""Which snapshots are used, and which of them train, validate and test."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from flowmodes.checks import number, one_of, whole_number
+from flowmodes.errors import FlowmodesError
+
+TRAIN, VAL, TEST, GAP = range(4)
+SPLITS = {"train": TRAIN, "val": VAL, "test": TEST}
+MIN_TRAIN = 2
+
+
+def select_times(dataset: xr.Dataset, time_range: Sequence[Any] | None, stride: int) -> np.ndarray:
+    """Indices of the snapshots to use, in order of time. Both ends of the range count."""
+    times = dataset["time"].to_index()
+    # Labels such as file names say nothing of the order.
+    sortable = times.inferred_type != "string"
+    order = np.argsort(times, kind="stable") if sortable else np.arange(len(times))
+    if time_range is not None:
+        try:
+            start, stop = time_range
+            order = order[times[order].slice_indexer(start, stop)]
+        except (TypeError, ValueError, KeyError):
+            order = order[:0]
+        if not len(order):
+            raise FlowmodesError(
+                f"data.time_range={time_range} selects no snapshot. Give [first,last] within "
+                f"{times.min()} to {times.max()}, with null for an open end."
+            )
+    return order[:: whole_number("data.stride", stride, 1)]
+
+
+def split_times(
+    count: int, kind: str, val_fraction: float, test_fraction: float, gap_fraction: float, seed: int
+) -> np.ndarray:
+    """Label each of `count` snapshots TRAIN, VAL, TEST or GAP.
+
+    Test is the end of the record, behind a gap. Val is a share of the rest: random, or its end
+    behind a second gap.
+    """
+
+    def share(name: str, fraction: float, total: int) -> int:
+        fraction = number(f"data.{name}", fraction, 0, 0.9)
+        return max(1, round(fraction * total)) if fraction else 0
+
+    blocked = one_of("data.split", kind, ("random", "blocked")) == "blocked"
+    test = share("test_fraction", test_fraction, count)
+    gap = round(number("data.gap_fraction", gap_fraction, 0, 0.3) * count)
+    rest = count - test - (gap if test else 0)
+    val = share("val_fraction", val_fraction, rest)
+    train = rest - val - (gap if blocked and val else 0)
+    if train < MIN_TRAIN:
+        raise FlowmodesError(
+            f"Too few snapshots: {count} leave {max(train, 0)} for training, and {MIN_TRAIN} are "
+            "needed. Use a longer record, or lower data.val_fraction and data.test_fraction."
+        )
+    labels = np.full(count, GAP, dtype=np.int8)
+    labels[count - test :] = TEST
+    if blocked:
+        labels[:train], labels[rest - val : rest] = TRAIN, VAL
+    else:
+        random = np.random.default_rng(whole_number("data.split_seed", seed, 0))
+        labels[:rest] = TRAIN
+        labels[random.permutation(rest)[:val]] = VAL
+    return labels

@@ -1,0 +1,15 @@
+"""Samples as POD coefficients, in a form that keeps their full-field energy."""
+
+import torch
+from torch import Tensor
+
+
+def project(samples: Tensor, modes: Tensor) -> Tensor:
+    """(sample, feature) to (sample, mode + 1): the coefficients, then the norm of what they miss.
+
+    A reconstruction has zero in the last column. Energies and errors of these short vectors then
+    equal those of the full fields.
+    """
+    coefficients = samples @ modes.T
+    missed = samples.square().sum(1) - coefficients.square().sum(1)
+    return torch.cat([coefficients, missed.clamp(min=0).sqrt()[:, None]], dim=1)

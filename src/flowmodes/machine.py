@@ -1,0 +1,64 @@
+"""How much of this machine a run may use."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import psutil
+
+MEGABYTE = 2**20
+
+
+def cgroup_limit(
+    root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")
+) -> float:
+    """The tightest memory limit, in bytes, on this process's control groups and their parents."""
+    limits = [float("inf")]
+    for line in own.read_text().splitlines() if own.exists() else []:
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            if not controllers:
+                file = root / folder / "memory.max"
+            else:
+                file = root / controllers / folder / "memory.limit_in_bytes"
+            if file.exists() and (text := file.read_text().strip()).isdigit():
+                limits.append(int(text))
+    return min(limits)
+
+
+def slurm_limit() -> float:
+    """The memory, in bytes, that SLURM granted each task on this node."""
+
+    def variable(name: str) -> int:
+        text = os.environ.get(f"SLURM_{name}", "")
+        return int(text) if text.isdigit() else 0
+
+    per_node = variable("MEM_PER_NODE") or variable("MEM_PER_CPU") * (variable("CPUS_ON_NODE") or 1)
+    return per_node * MEGABYTE / (variable("NTASKS_PER_NODE") or 1) or float("inf")
+
+
+def memory_budget_mb(processes: int = 1) -> int:
+    """A quarter of each process's share of the free memory: POD may need a copy of the data."""
+    free = min(psutil.virtual_memory().available, cgroup_limit(), slurm_limit())
+    return max(16, int(free / processes / 4 / MEGABYTE))
+
+
+def cores() -> int:
+    import joblib  # slow to import; it knows of CPU affinity and cgroup quotas
+
+    return joblib.cpu_count(only_physical_cores=True)
+
+
+def visible_gpus() -> list[str]:
+    """Values for CUDA_VISIBLE_DEVICES, found without starting CUDA, which a fork would not survive."""
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return [
+            gpu for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if gpu not in ("", "-1")
+        ]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    listed = subprocess.run(query, capture_output=True, text=True, check=False)
+    return listed.stdout.split() if listed.returncode == 0 else []

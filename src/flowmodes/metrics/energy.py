@@ -1,0 +1,30 @@
+"""E_k: the share of the fluctuation energy that a reconstruction keeps."""
+
+import numpy as np
+from torch import Tensor
+
+# A sample with less than this share of the mean energy would swamp a mean of ratios.
+QUIET = 1e-6
+
+
+def sum_of_squares(x: Tensor, start_dim: int = 1) -> Tensor:
+    """Sum x² over the axes from `start_dim` on, leaving out missing values."""
+    return x.square().flatten(start_dim).nansum(-1)
+
+
+def counted(energy: np.ndarray) -> np.ndarray:
+    """Which samples enter E_k."""
+    return (energy > 0) & (energy >= QUIET * energy.mean()) if len(energy) else energy > 0
+
+
+def energy_percent(error: np.ndarray, energy: np.ndarray) -> float:
+    """E_k = 100 (1 − mean of error / energy), from one sum of squares for each sample."""
+    used = counted(energy)
+    ratios = error[used].astype(np.float64) / energy[used]
+    return float(100 * (1 - ratios.mean())) if used.any() else np.nan
+
+
+def pooled_energy_percent(error: np.ndarray, energy: np.ndarray) -> float:
+    """100 (1 − Σ error / Σ energy): POD's usual figure."""
+    total = energy.sum(dtype=np.float64)
+    return float(100 * (1 - error.sum(dtype=np.float64) / total)) if total > 0 else np.nan

@@ -1,0 +1,96 @@
+"""The CNN-AE, and the base of the other autoencoders: a network, a mask and a loss."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from flowmodes.checks import whole_number
+from flowmodes.data.layout import Layout
+from flowmodes.linear.projection import project
+from flowmodes.models.decomposition import Decomposition, only
+from flowmodes.models.schedule import Recipe
+from flowmodes.models.training import StagedTraining
+
+MAX_LATENT_DIM = 1024
+
+
+class Autoencoder(Decomposition, StagedTraining):
+    """Minimises the mean squared error of the reconstruction.
+
+    `network(shape=, periodic=, code_dim=, latent_dim=)` makes a module with `encode` and `decode`.
+    `valid` (channel, *features) is false at solids. With a `basis` (mode, feature), the network
+    works on POD coefficients and not on fields. `gaps` says that batches may hold NaN.
+    """
+
+    ranked: ClassVar[bool] = False
+    mask: Tensor | None
+    basis: Tensor | None
+
+    def __init__(
+        self,
+        layout: Layout,
+        valid: Tensor,
+        gaps: bool,
+        basis: Tensor | None,
+        network: Callable[..., nn.Module],
+        recipe: Recipe,
+        seed: int,
+        latent_dim: int,
+    ) -> None:
+        super().__init__(recipe, seed)
+        self.latent_dim = whole_number("model.latent_dim", latent_dim, 1, MAX_LATENT_DIM)
+        self.shape, self.points = layout.shape, int(valid.sum())
+        self.gaps = gaps and basis is None
+        whole = basis is not None or valid.all()
+        self.register_buffer("mask", None if whole else valid.float(), persistent=False)
+        self.register_buffer("basis", basis)
+        self.networks = nn.ModuleList(
+            network(
+                shape=self.shape if basis is None else (len(basis) + 1,),
+                periodic=[axis in layout.periodic for axis in layout.feature_axes],
+                code_dim=latent_dim * (2 if self.variational else 1),
+                latent_dim=latent_dim,
+            )
+            for _ in range(self.stages)
+        )
+
+    def embed(self, batch: Tensor) -> Tensor:
+        """The latents of samples in the network's own form."""
+        return self.network.encode(batch).float()
+
+    def rebuild(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
+        """Samples in the network's own form."""
+        return self.masked(self.network.decode(only(latents, keep)))
+
+    def masked(self, output: Tensor) -> Tensor:
+        return output.float() if self.mask is None else output * self.mask
+
+    def encode(self, x: Tensor) -> Tensor:
+        x = x.nan_to_num(0)
+        return self.embed(x if self.basis is None else project(x.flatten(1), self.basis))
+
+    def decode(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
+        x = self.rebuild(latents, keep)
+        return x if self.basis is None else (x[:, :-1] @ self.basis).view(-1, *self.shape)
+
+    def filled(self, batch: Tensor) -> Tensor:
+        return batch.nan_to_num(0) if self.gaps else batch
+
+    def squared_error(self, output: Tensor, batch: Tensor) -> Tensor:
+        """The mean over the points that have values."""
+        count: Tensor | int = len(batch) * self.points
+        if self.gaps:
+            missing = batch.isnan()
+            output, batch = output.masked_fill(missing, 0), batch.nan_to_num(0)
+            count = (count - missing.sum()).clamp(min=1)
+        return functional.mse_loss(output, batch, reduction="sum") / count
+
+    def loss(self, batch: Tensor) -> Tensor:
+        return self.squared_error(self.rebuild(self.embed(self.filled(batch))), batch)
+
+    def assess(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        latents = self.embed(self.filled(batch))
+        output = self.rebuild(latents)
+        return latents, output, self.squared_error(output, batch)

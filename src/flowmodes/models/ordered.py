@@ -1,0 +1,67 @@
+"""An autoencoder whose latents come out ranked and uncorrelated from one training."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from flowmodes.models.autoencoder import Autoencoder
+from flowmodes.models.decomposition import only
+
+# The share of samples that lose a random tail of their latents, and the penalty's weight.
+DROPPED = 0.3
+PENALTY = 0.02
+
+
+def moment_penalty(latents: Tensor) -> Tensor:
+    """The squared distance of the latents' mean and second moments from 0 and the identity.
+
+    A product of estimates from the batch's two halves, so small batches add no bias.
+    """
+    if len(latents) < 2:
+        return latents.new_zeros(())
+    extended = torch.cat([latents, torch.ones_like(latents[:, :1])], dim=1)
+    identity = torch.eye(extended.shape[1], device=latents.device)
+    first, second = (half.T @ half / len(half) - identity for half in extended.tensor_split(2))
+    return (first * second).sum()
+
+
+class OrderedAutoencoder(Autoencoder):
+    """Nested dropout (Rippel, Gelbart and Adams, 2014) with a correlation penalty.
+
+    `decorrelate` then removes what correlation is left. Its map is triangular, so the first q
+    latents still depend on, and give back, the network's first q alone.
+    """
+
+    ranked: ClassVar[bool] = True
+    effort: ClassVar[float] = 1.5
+    centre: Tensor
+    cholesky: Tensor
+
+    def __init__(self, **base: Any) -> None:
+        super().__init__(**base)
+        self.register_buffer("centre", torch.zeros(self.latent_dim))
+        self.register_buffer("cholesky", torch.eye(self.latent_dim))
+
+    def finalise(self, latents: Tensor) -> None:
+        raw = (latents.to(self.centre) @ self.cholesky.T + self.centre).double()
+        covariance = torch.atleast_2d(torch.cov(raw.T, correction=0))
+        # A ridge, for when there are more latents than the data has dimensions.
+        covariance += 1e-9 * covariance.trace() * torch.eye(self.latent_dim).to(raw)
+        self.centre, self.cholesky = raw.mean(0).float(), torch.linalg.cholesky(covariance).float()
+
+    def embed(self, batch: Tensor) -> Tensor:
+        centred = super().embed(batch) - self.centre
+        return torch.linalg.solve_triangular(self.cholesky.T, centred, upper=True, left=False)
+
+    def rebuild(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
+        return super().rebuild(only(latents, keep) @ self.cholesky.T + self.centre, keep)
+
+    def loss(self, batch: Tensor) -> Tensor:
+        latents = super().embed(self.filled(batch))
+        d, rows = self.latent_dim, (len(batch), 1)
+        length = torch.randint(1, max(d, 2), rows, device=self.device)
+        length = torch.where(torch.rand(rows, device=self.device) < DROPPED, length, d)
+        output = super().rebuild(latents * (torch.arange(d, device=self.device) < length))
+        return self.squared_error(output, batch) + PENALTY * moment_penalty(latents)

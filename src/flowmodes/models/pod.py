@@ -1,0 +1,41 @@
+"""Proper orthogonal decomposition, the linear baseline."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from flowmodes.checks import whole_number
+from flowmodes.data.datamodule import FlowDataModule
+from flowmodes.data.layout import Layout
+from flowmodes.errors import FlowmodesError
+from flowmodes.linear.pod import Pod
+from flowmodes.models.linear import LinearModel
+
+
+class PodModel(LinearModel):
+    """Latents are POD coefficients, scaled to unit variance on the training samples."""
+
+    def __init__(self, layout: Layout, latent_dim: int) -> None:
+        super().__init__(layout)
+        self.wanted = whole_number("model.latent_dim", latent_dim, 1)
+
+    def use(self, pod: Pod) -> "PodModel":
+        """Take the leading modes of a finished POD, or as many as it has."""
+        modes = torch.from_numpy(pod.modes[: self.wanted])
+        spread = torch.from_numpy(pod.energies[: len(modes), None]).sqrt().float()
+        self.set_matrices(modes / spread, modes * spread)
+        return self
+
+    def fit(self, data: FlowDataModule) -> None:
+        if self.use(data.pod(self.wanted)).latent_dim < self.wanted:
+            raise FlowmodesError(
+                f"The training data has rank {self.latent_dim}, so it has no {self.wanted} POD modes. "
+                f"Set model.latent_dim={self.latent_dim} or less."
+            )
+
+    def findings(
+        self, data: FlowDataModule, latents: Tensor
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        pod = data.pod(self.wanted)
+        return {"energy_percent": (100 * pod.energies[: self.wanted] / pod.total).tolist()}, {}

@@ -1,0 +1,122 @@
+"""The compact CNN: nothing runs at full resolution, and training starts from POD."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from flowmodes.linear.pod import pod_of_matrix
+from flowmodes.networks.dense import DensePair
+from flowmodes.networks.layers import Patches, SameConv
+
+
+def patch_size(size: Sequence[int], cells: int) -> list[int]:
+    """Halve the grid along its longest axis until at most `cells` patches cover it."""
+    counts = list(size)
+    while math.prod(counts) > cells:
+        longest = counts.index(max(counts))
+        counts[longest] = math.ceil(counts[longest] / 2)
+    return [math.ceil(n / count) for n, count in zip(size, counts, strict=True)]
+
+
+class Projection(nn.Module):
+    """A linear layer without bias, to be set to orthonormal vectors.
+
+    The weights are stored at a size near one, so that the learning rate that suits the other
+    layers refines these vectors instead of erasing them.
+    """
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.gain = max(inputs, outputs) ** -0.5
+        self.weight = nn.Parameter(torch.randn(outputs, inputs))
+
+    def set(self, matrix: Tensor) -> None:
+        self.weight.data.copy_(matrix / self.gain)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The gain goes on the smaller side.
+        if self.weight.shape[0] < self.weight.shape[1]:
+            return functional.linear(x, self.weight) * self.gain
+        return functional.linear(x * self.gain, self.weight)
+
+
+class ResidualConv(nn.Module):
+    """x + (1×1 convolution ∘ SiLU ∘ 3×3 convolution)(x) on (batch, *cells, channel); starts as x."""
+
+    def __init__(self, channels: int, hidden: int, periodic: Sequence[bool]) -> None:
+        super().__init__()
+        self.spatial = SameConv(channels, hidden, periodic)
+        self.pointwise = Projection(hidden, channels)
+        nn.init.zeros_(self.pointwise.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.pointwise(functional.silu(self.spatial(x.movedim(-1, 1)).movedim(1, -1)))
+
+
+def _principal_axes(rows: Tensor, count: int) -> Tensor:
+    """The leading `count` POD modes of the rows; zeros for any beyond their rank."""
+    modes = torch.from_numpy(pod_of_matrix(rows.numpy(), count).modes)
+    return functional.pad(modes, (0, 0, 0, count - len(modes)))
+
+
+class Compact(nn.Module):
+    """Strided convolution, residual convolution and dense layers; the decoder is the mirror image.
+
+    `initialise` sets the strided convolutions to the POD modes of the data's patches, and the
+    outer dense layers to the POD modes of the resulting feature maps. The untrained network is
+    then close to POD, and no epochs go into patterns that linear algebra finds at once. Every
+    weight is trained.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        periodic: Sequence[bool],
+        code_dim: int,
+        latent_dim: int,
+        cells: int,
+        channels: int,
+        modes: int,
+        width: int,
+        depth: int,
+    ) -> None:
+        super().__init__()
+        self.patches = Patches(shape, patch_size(shape[1:], cells), periodic)
+        self.channels = min(channels * shape[0], self.patches.volume)
+        features = math.prod(self.patches.cells) * self.channels
+        self.modes = min(max(modes, 2 * latent_dim), features)
+        hidden = max(8, self.channels // 2)
+
+        self.down = Projection(self.patches.volume, self.channels)
+        self.encoder_conv = ResidualConv(self.channels, hidden, periodic)
+        self.gather = Projection(features, self.modes)
+        self.dense = DensePair(self.modes, code_dim, latent_dim, width, depth)
+        self.scatter = Projection(self.modes, features)
+        self.decoder_conv = ResidualConv(self.channels, hidden, periodic)
+        self.up = Projection(self.channels, self.patches.volume)
+        # Keeps the feature maps near unit variance, whatever the patch size.
+        self.scale = math.sqrt(self.channels / self.patches.volume)
+
+    @torch.no_grad()
+    def initialise(self, samples: Tensor) -> None:
+        patches = self.patches.cut(samples)
+        filters = _principal_axes(patches.flatten(0, -2), self.channels)
+        self.down.set(filters)
+        self.up.set(filters.T)
+        features = self.down(patches).flatten(1) * self.scale
+        modes = _principal_axes(features, self.modes)
+        self.gather.set(modes)
+        self.scatter.set(modes.T)
+        self.dense.initialise(self.gather(features))
+
+    def encode(self, x: Tensor) -> Tensor:
+        features = self.encoder_conv(self.down(self.patches.cut(x)) * self.scale)
+        return self.dense.encode(self.gather(features.flatten(1)))
+
+    def decode(self, latents: Tensor) -> Tensor:
+        features = self.scatter(self.dense.decode(latents))
+        features = self.decoder_conv(features.view(-1, *self.patches.cells, self.channels))
+        return self.patches.join(self.up(features / self.scale))

@@ -1,0 +1,83 @@
+"""Dense networks on POD coefficients: `network=pod_mlp`, and the middle of the compact CNN."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def _correction(inputs: int, outputs: int, width: int, depth: int) -> nn.Sequential:
+    """A perceptron whose output starts at zero."""
+    layers: list[nn.Module] = []
+    for index in range(depth):
+        layer = nn.Linear(width if index else inputs, width)
+        nn.init.normal_(layer.weight, std=layer.in_features**-0.5)
+        nn.init.normal_(layer.bias, std=0.0 if index else 0.5)
+        layers += [layer, nn.SiLU()]
+    last = nn.Linear(width, outputs)
+    nn.init.zeros_(last.weight)
+    nn.init.zeros_(last.bias)
+    return nn.Sequential(*layers, last)
+
+
+class DensePair(nn.Module):
+    """An encoder and a decoder that start as POD and learn a non-linear correction to it.
+
+    They read and write `modes` coefficients (batch, modes) in order of falling energy. Before
+    training, latent i is coefficient i scaled to unit variance.
+    """
+
+    spread: Tensor
+
+    def __init__(self, modes: int, code_dim: int, latent_dim: int, width: int, depth: int) -> None:
+        super().__init__()
+        self.modes, self.code_dim = modes, code_dim
+        self.linear = min(latent_dim, modes)
+        self.encoder = _correction(modes, code_dim, width, max(1, depth - 2))
+        self.decoder = _correction(latent_dim, modes, width, depth)
+        self.register_buffer("spread", torch.ones(modes))
+
+    def initialise(self, coefficients: Tensor) -> None:
+        spread = coefficients.square().mean(0).sqrt()
+        # A floor, so that a coefficient beyond the data's rank is not blown up into a latent.
+        self.spread = spread.clamp(min=1e-3 * float(spread.max()))
+
+    def encode(self, coefficients: Tensor) -> Tensor:
+        leading = coefficients[:, : self.linear] / self.spread[: self.linear]
+        correction = self.encoder(coefficients / self.spread.square().mean().sqrt())
+        return correction + functional.pad(leading, (0, self.code_dim - self.linear))
+
+    def decode(self, latents: Tensor) -> Tensor:
+        leading = latents[:, : self.linear] * self.spread[: self.linear]
+        # Between equal steps for all coefficients and steps in proportion to each one's size.
+        gain = (self.spread / self.spread.sum()).sqrt() * self.spread.norm()
+        return self.decoder(latents) * gain + functional.pad(leading, (0, self.modes - self.linear))
+
+
+class PodMlp(DensePair):
+    """Dense networks on the leading POD coefficients of the whole field.
+
+    It is given the vectors of `linear.projection.project`, whose last entry it cannot rebuild.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        code_dim: int,
+        latent_dim: int,
+        modes: int,
+        width: int,
+        depth: int,
+    ) -> None:
+        # `modes` is what was asked for; `shape` has what the data's rank allowed.
+        super().__init__(shape[0] - 1, code_dim, latent_dim, width, depth)
+
+    def initialise(self, coefficients: Tensor) -> None:
+        super().initialise(coefficients[:, :-1])
+
+    def encode(self, coefficients: Tensor) -> Tensor:
+        return super().encode(coefficients[:, :-1])
+
+    def decode(self, latents: Tensor) -> Tensor:
+        return functional.pad(super().decode(latents), (0, 1))

@@ -1,0 +1,133 @@
+"""The table of a sweep's jobs, or of any runs that are compared."""
+
+import os
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from flowmodes.files import write_text
+from flowmodes.reporting.scores import SPLIT_NAMES, aligned, figure
+from flowmodes.runs.folder import RunFolder
+
+SCORES = [
+    "E_k_train",
+    "E_k_val",
+    "E_k_test",
+    "pod_E_k_val",
+    "pod_E_k_test",
+    "det_R",
+    "det_R_active",
+]
+OVER_SEEDS = ["E_k_val", "E_k_test", "det_R"]
+
+
+def pareto_front(scores: np.ndarray) -> np.ndarray:
+    """Which rows (job, score) no other row beats; a row with a missing score is never on it."""
+    beaten = [((scores >= row).all(1) & (scores > row).any(1)).any() for row in scores]
+    return ~np.array(beaten, dtype=bool) & np.isfinite(scores).all(1)
+
+
+def _figures(job: RunFolder) -> dict[str, Any]:
+    status, metrics = job.status(), job.metrics()
+    row = {"status": status, "error": metrics.get("error", "")}
+    if status == "finished":
+        for prefix, scores in (("", metrics), ("pod_", metrics["pod"])):
+            row |= {f"{prefix}E_k_{split}": scores["E_k"][split] for split in SPLIT_NAMES}
+        row |= {key: metrics[key] for key in ("det_R", "det_R_active", "active", "fit_seconds")}
+    return row
+
+
+def summary_table(
+    jobs: Sequence[RunFolder], root: Path, settings: Sequence[dict[str, Any]] | None = None
+) -> pd.DataFrame:
+    """One row for each job. `settings`, by default the swept ones, are named in `attrs`."""
+    settings = settings or [job.config().get("job", {}).get("settings", {}) for job in jobs]
+    shown = [
+        {k: v if isinstance(v, int | float) else str(v) for k, v in each.items()}
+        for each in settings
+    ]
+    varied = pd.DataFrame(shown, index=range(len(jobs)), dtype=object)
+    figures = pd.DataFrame(map(_figures, jobs)).reindex(
+        columns=["status", *SCORES, "active", "fit_seconds", "error"]
+    )
+    table = pd.concat(
+        [varied, figures.astype(dict.fromkeys(SCORES, float) | {"active": "Int64"})], axis=1
+    )
+    table.insert(0, "run", [os.path.relpath(job.path, root) for job in jobs])
+    # Runs on the whole record have no val.
+    energy = table["E_k_val"] if table["E_k_val"].notna().any() else table["E_k_train"]
+    table.insert(
+        len(table.columns) - 1, "pareto", pareto_front(np.column_stack([energy, table["det_R"]]))
+    )
+    if "seed" in varied:
+        groups = table.groupby(
+            [varied[key].astype(str) for key in varied if key != "seed"] or np.zeros(len(jobs))
+        )
+        for score in OVER_SEEDS:
+            for statistic in ("mean", "std"):
+                table[f"{score}_{statistic}"] = groups[score].transform(statistic)
+    table.attrs["settings"] = list(varied)
+    return table
+
+
+def as_text(value: Any) -> Any:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@") else value
+
+
+def write_summary(table: pd.DataFrame, file: Path) -> None:
+    write_text(
+        file,
+        table.astype(object)
+        .map(as_text)
+        .rename(columns=as_text)
+        .to_csv(index=False, lineterminator="\n"),
+    )
+
+
+def _cell(value: Any) -> str:
+    return figure(None if pd.isna(value) else value)
+
+
+def format_summary(table: pd.DataFrame) -> str:
+    names = table.attrs["settings"] or ["run"]
+    columns = [score for score in SCORES if score != "det_R_active"]
+    rows = [
+        [
+            *names,
+            "status",
+            *(c.replace("pod_E_k", "POD").replace("_t", " t").replace("_v", " v") for c in columns),
+            "active",
+            "Pareto",
+        ]
+    ]
+    for job in table.to_dict("records"):
+        active = "-" if pd.isna(job["active"]) else str(job["active"])
+        scores = [_cell(job[score]) for score in columns]
+        rows.append(
+            [
+                *(str(job[name]) for name in names),
+                job["status"],
+                *scores,
+                active,
+                "*" * job["pareto"],
+            ]
+        )
+    parts = [aligned(rows)]
+    if "seed" in names:
+        others = [name for name in names if name != "seed"]
+        rows = [["over seeds", *(f"{score} mean ± sd" for score in OVER_SEEDS)]]
+        for job in (table.drop_duplicates(others) if others else table[:1]).to_dict("records"):
+            spreads = [f"{_cell(job[f'{s}_mean'])} ± {_cell(job[f'{s}_std'])}" for s in OVER_SEEDS]
+            rows.append([", ".join(f"{name}={job[name]}" for name in others) or "all", *spreads])
+        parts.append(aligned(rows))
+    notes = (
+        "A random val says how well the modes compress this record, and test how they do on later "
+        "times. * marks the jobs that no other beats in both E_k and det_R."
+    )
+    failures = [f"{job['run']}: {job['error']}" for job in table.to_dict("records") if job["error"]]
+    return "\n\n".join([*parts, "\n".join([textwrap.fill(notes, 96), *failures])])

@@ -1,0 +1,159 @@
+"""The content of metrics.json and modes.zarr."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+import xarray as xr
+from torch import Tensor
+
+from flowmodes.data.datamodule import FlowDataModule
+from flowmodes.data.splits import SPLITS, TRAIN, VAL
+from flowmodes.metrics.autocorrelation import autocorrelation, effective_count
+from flowmodes.metrics.energy import counted, energy_percent, pooled_energy_percent
+from flowmodes.metrics.independence import (
+    chance_determinant,
+    correlation_determinant,
+    largest_distance_correlation,
+)
+from flowmodes.models.scoring import spatial_modes
+from flowmodes.runs.evaluation import Evaluation, Scored
+from flowmodes.runs.folder import FORMAT_VERSION
+
+
+def _scores(scored: Scored, energy: np.ndarray, data: FlowDataModule) -> dict[str, Any]:
+    rows = {name: data.rows(split) for name, split in SPLITS.items()}
+
+    def by_split(
+        score: Callable[[np.ndarray, np.ndarray], float], channels: Any
+    ) -> dict[str, float]:
+        error, total = scored.error[:, channels].sum(1), energy[:, channels].sum(1)
+        return {name: score(error[chosen], total[chosen]) for name, chosen in rows.items()}
+
+    latents = scored.latents[data.rows(TRAIN, VAL)]
+    active = scored.model.active(latents).numpy()
+    scores = {
+        "active": int(active.sum()),
+        "E_k": by_split(energy_percent, slice(None)),
+        "E_k_pooled": by_split(pooled_energy_percent, slice(None)),
+        "det_R": correlation_determinant(latents.numpy()),
+        "det_R_active": correlation_determinant(latents.numpy()[:, active]),
+        "distance_correlation": largest_distance_correlation(latents.numpy()[:, active]),
+        "ranking": scored.ranking,
+        "E_k_ranked": scored.ranked,
+    }
+    shares = (
+        100 * energy[rows["train"]].sum(0, dtype=float) / energy[rows["train"]].sum(dtype=float)
+    )
+    scores["variables"] = {
+        name: {"energy_percent": float(shares[c]), "E_k": by_split(energy_percent, [c])}
+        for c, name in enumerate(data.layout.variables)
+    }
+    return scores
+
+
+def summarise(found: Evaluation, data: FlowDataModule) -> dict[str, Any]:
+    """The scores of the model and of POD, and what is needed to judge them."""
+    layout, empty = data.layout, data.survey.empty.numpy()
+    per_time, seen = layout.samples_per_time, np.isin(data.split, [TRAIN, VAL])
+    correlation = autocorrelation(found.coefficients.reshape(len(seen), -1)[seen])
+    independent = effective_count(correlation)
+    energy = found.energy.sum(1)
+    return {
+        "latent_dim": found.ours.model.latent_dim,
+        **_scores(found.ours, found.energy, data),
+        "det_R_chance": chance_determinant(independent * per_time, found.ours.model.latent_dim),
+        "pod": {"latent_dim": found.pod.model.latent_dim, **_scores(found.pod, found.energy, data)},
+        "data": {
+            "split": "blocked" if data.blocked else "random",
+            "profiles": layout.is_profiles,
+            "snapshots": {n: len(np.unique(data.rows(s) // per_time)) for n, s in SPLITS.items()},
+            "independent_snapshots": independent,
+            "successive_correlation": float(correlation[1]),
+            "missing_values": data.survey.missing,
+            "missing_samples": int(empty.sum()),
+            "quiet_samples": sum(
+                int((~counted(energy[data.rows(s)])).sum()) for s in SPLITS.values()
+            ),
+            "masked_points": int((~data.survey.scaling.valid).sum()),
+        },
+    }
+
+
+@torch.no_grad()
+def ranked_modes(scored: Scored, data: FlowDataModule) -> Tensor:
+    """(mode, channel, *features), in rank order and in the user's units."""
+    spread = scored.latents[data.rows(TRAIN)].std(0, correction=0)
+    return data.survey.scaling.fluctuation(
+        spatial_modes(scored.model.decode, spread)[scored.ranking]
+    )
+
+
+@torch.no_grad()
+def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
+    """Modes, mean and latents, with what a report needs when the store is not at hand."""
+    layout, scaling, ours = data.layout, data.survey.scaling, found.ours
+    pod = data.pod(ours.model.latent_dim)
+    sample_dims = ["time", *layout.sample_axes]
+
+    def per_sample(values: np.ndarray, *trailing: str) -> tuple[list[str], np.ndarray]:
+        shape = len(data.split), *layout.sample_shape, *values.shape[1:]
+        return [*sample_dims, *trailing], values.reshape(shape)
+
+    def fields(prefix: str, values: Tensor, *leading: str) -> xr.Dataset:
+        labelled = layout.label(values.numpy(), leading)
+        return labelled.rename({name: f"{prefix}_{name}" for name in layout.variables})
+
+    energy = found.energy.sum(1)
+    divisor = np.where(counted(energy), energy, np.nan)
+    # The middle sample of each split, which is no kinder to the model than any other.
+    examples = {n: rows[len(rows) // 2] for n, s in SPLITS.items() if len(rows := data.rows(s))}
+    snapshots = torch.cat([data.samples.take(np.array([row])) for row in examples.values()])
+
+    def rebuilt(scored: Scored) -> Tensor:
+        return scaling.fluctuation(scored.model.decode(scored.latents[list(examples.values())]))
+
+    series = xr.Dataset(
+        {
+            "latents": per_sample(ours.latents[:, ours.ranking].numpy(), "mode"),
+            "split": (
+                "time",
+                data.split,
+                {"flag_values": [0, 1, 2, 3], "flag_meanings": "train val test gap"},
+            ),
+            "active": (
+                "mode",
+                ours.model.active(ours.latents[data.rows(TRAIN, VAL)])[ours.ranking].numpy(),
+            ),
+            "energy": per_sample(energy / np.float32(pod.total)),
+            "E_k": per_sample(100 * (1 - ours.error.sum(1) / divisor)),
+            "pod_E_k": per_sample(100 * (1 - found.pod.error.sum(1) / divisor)),
+            "pod_coefficients": per_sample(
+                found.coefficients / np.float32(pod.total**0.5), "pod_rank"
+            ),
+            "pod_energy_percent": ("spectrum", 100 * pod.energies / pod.total),
+            "weight": (layout.feature_axes, scaling.weight.amax(0).numpy()),
+        },
+        coords={
+            "time": xr.Variable("time", data.time.values, data.time.attrs),
+            "mode": np.arange(1, ours.model.latent_dim + 1),
+            "pod_mode": np.arange(1, found.pod.model.latent_dim + 1),
+            "example_split": ("example", [SPLITS[name] for name in examples]),
+            "example_index": (
+                "example",
+                np.array(list(examples.values())) // layout.samples_per_time,
+            ),
+            **layout.coordinates(layout.sample_axes),
+        },
+        attrs={"format_version": FORMAT_VERSION, "variables": list(layout.variables)},
+    )
+    parts = [
+        fields("mean", scaling.mean),
+        fields("mode", ranked_modes(ours, data), "mode"),
+        fields("pod_mode", ranked_modes(found.pod, data), "pod_mode"),
+        fields("example", scaling.fluctuation(snapshots), "example"),
+        fields("reconstruction", rebuilt(ours), "example"),
+        fields("pod_reconstruction", rebuilt(found.pod), "example"),
+    ]
+    return xr.merge([series, *parts], compat="override", join="exact", combine_attrs="override")
