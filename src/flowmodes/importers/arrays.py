@@ -27,6 +27,7 @@ from flowmodes.importers.record import Part, Snapshot, check_size, floats, readi
 BLOCK_VALUES = 2**23
 _PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value")
 _KEPT_ATTRS = ("units", "long_name", "standard_name", "velocity_component")
+_TIME_ATTRS = ("units", "calendar", "long_name")
 _NETCDF_UNWRITTEN = 9.969209968386869e36
 
 
@@ -41,7 +42,8 @@ class Layout:
 def _is_coordinate(name: str, array: Array, evidence: Evidence) -> bool:
     if array.dims == (name,) or name == CELL_SIZE or (is_time(name) and len(array.extent) <= 1):
         return True
-    return any(array is coord for coord in evidence.coords.values()) or axis_name(name) in (*"xyz",)
+    # A file may hold an axis twice, as the vector x and the meshgrid X.
+    return axis_name(name) in evidence.coords
 
 
 def _field_names(evidence: Evidence, name: str, array: Array, roles: Roles) -> list[str]:
@@ -163,9 +165,7 @@ class _Reader:
             )
             if time and time.size == count:
                 part.times = time.values()
-                part.time_attrs = {
-                    k: time.attrs[k] for k in ("units", "calendar") if k in time.attrs
-                }
+                part.time_attrs = {k: time.attrs[k] for k in _TIME_ATTRS if k in time.attrs}
             elif time and time.size > 1:
                 self.options.note("The time array does not fit the snapshots and is not used.")
             part.attrs = contents.attrs

@@ -20,11 +20,12 @@ TIME, COMPONENT = "time", "component"
 Roles = tuple[str, ...]
 
 _COMPONENTS = ("component", "components", "comp", "channel", "channels", "variable", "var", "c")
+_RECORDS = ("nt", "ntime", "record", "records", "sample", "samples")
 _POINTS = ("point", "points", "npoints", "node", "nodes", "cell", "cells", "space")
 
 
 def role_of(name: str) -> str:
-    if is_time(name) or name.lower() in ("nt", "ntime", "record"):
+    if is_time(name) or name.lower() in _RECORDS:
         return TIME
     if name.lower() in _COMPONENTS:
         return COMPONENT
@@ -46,8 +47,11 @@ class Evidence:
     @cached_property
     def coords(self) -> dict[str, Array]:
         """The coordinate of each space axis, from x on."""
-        names = [name for name, array in self.arrays.items() if array.size > 1]
-        return {axis: self.arrays[name] for axis, name in find_axes(names).items()}
+        names = [name for name, a in self.arrays.items() if a.size > 1 and TIME not in a.dims]
+        coords = {axis: self.arrays[name] for axis, name in find_axes(names).items()}
+        # Beside the vectors lon and lat, an array called z or r is a field.
+        rank = min((len(coord.extent) for coord in coords.values()), default=0)
+        return {axis: coord for axis, coord in coords.items() if len(coord.extent) == rank}
 
     @cached_property
     def time(self) -> Array | None:
@@ -115,11 +119,13 @@ def _named(evidence: Evidence, array: Array) -> Roles | None:
             elif own is None and len(across) > 1:
                 role = POINT
             else:
-                unknown |= not declared
+                unknown |= not declared and array.shape[array.dims.index(dim)] > 1
         roles.append(role)
-    # An axis called n may well be time, unless the file has its time elsewhere.
+    # An axis called n or level may or may not be time, unless the file has its time elsewhere.
     if unknown and TIME not in roles and not (evidence.time and evidence.time.size == 1):
-        return None
+        if evidence.options.shape:
+            return None
+        evidence.stop(f"no axis of {array.dims} is named time", _suggestion(array, []))
     if len({role for role in roles if role != POINT}) < len(roles) - roles.count(POINT):
         return tuple(r if r == TIME else d for r, d in zip(roles, array.dims, strict=True))
     return tuple(roles)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from flowmodes.errors import FlowmodesError
 from flowmodes.importers.containers import Array, held
-from flowmodes.importers.names import axis_name, best_time, is_time
+from flowmodes.importers.names import axis_name, best_time, find_axes, is_time
 from flowmodes.importers.sources import as_number, natural_order
 
 _NUMBER = r"\{?\d+(?:\.\d+)?(?:e[+-]?\d+)?\}?"
@@ -20,8 +21,14 @@ _POSITIONS = ("coords", "coordinates", "points", "nodes", "xy", "xyz", "pos", "p
 class _Series:
     """Arrays of one shape, seen as one with a leading time axis."""
 
-    def __init__(self, members: list[Array]) -> None:
-        self.members = members
+    def __init__(self, path: Path, members: dict[str, Array]) -> None:
+        (name, first), *rest = members.items()
+        if odd := next((other for other, array in rest if array.shape != first.shape), None):
+            raise FlowmodesError(
+                f"{path}: {odd} has shape {members[odd].shape}, but {name} has {first.shape}. "
+                "Every snapshot must be on the same grid."
+            )
+        self.members = list(members.values())
 
     def __getitem__(self, index: Any) -> np.ndarray:
         picks = np.arange(len(self.members))[index if index is ... else index[0]]
@@ -64,14 +71,6 @@ def _join_series(path: Path, arrays: dict[str, Array]) -> dict[str, Array]:
         names = natural_order(names)
         members = [arrays[name] for name in names]
         first, name = members[0], re.sub(r"[_\-./]*#", "", key).strip("/_")
-        if odd := [n for n in names if arrays[n].shape != first.shape]:
-            if lettered or first.size < 16:
-                joined |= {name: arrays[name] for name in names}
-                continue
-            raise FlowmodesError(
-                f"{path}: {odd[0]} has shape {arrays[odd[0]].shape}, but {names[0]} has "
-                f"{first.shape}. Every snapshot must be on the same grid."
-            )
         if axis_name(_leaf(name)):
             if not np.array_equal(first.values(), members[-1].values()):
                 raise FlowmodesError(f"{path}: {names[0]} and {names[-1]} differ; the grid moves.")
@@ -79,12 +78,26 @@ def _join_series(path: Path, arrays: dict[str, Array]) -> dict[str, Array]:
             continue
         dims = ("time", *(first.dims or [""] * len(first.shape)))
         shape = (len(members), *first.shape)
-        joined[name] = Array(shape, lambda m=members: _Series(m), dims, first.attrs)  # type: ignore[misc]
+        load = partial(_Series, path, dict(zip(names, members, strict=True)))
+        joined[name] = Array(shape, load, dims, first.attrs)
         if "#" in key.split("/"):
             steps = [as_number(n.split("/")[key.split("/").index("#")]) for n in names]
     if steps and None not in steps and not best_time(map(_leaf, joined)):
         joined["time"] = held(np.array(steps))
     return joined
+
+
+def _single_meshgrids(arrays: dict[str, Array]) -> dict[str, Array]:
+    """One copy of meshgrids that are saved again with every snapshot, as x(ny, nx, nt)."""
+    coords = {name: arrays[name] for name in find_axes(arrays).values() if arrays[name].size > 1}
+    extents = {coord.extent for coord in coords.values()}
+    if len(coords) < 2 or len(extents) > 1 or len(extent := extents.pop()) < 2:
+        return {}
+    values = {name: coord.values() for name, coord in coords.items()}
+    for axis in range(len(extent)):
+        if not any(np.ptp(grid, axis=axis).any() for grid in values.values()):
+            return {name: held(v.take(0, axis), **coords[name].attrs) for name, v in values.items()}
+    return {}
 
 
 def catalogue(path: Path, arrays: dict[str, Array]) -> dict[str, Array]:
@@ -108,4 +121,4 @@ def catalogue(path: Path, arrays: dict[str, Array]) -> dict[str, Array]:
             for axis, values in zip("xyz", table if along else table.T, strict=False):
                 named.setdefault(axis, replace(held(values, dims), attrs=array.attrs))
             del named[name]
-    return named
+    return named | _single_meshgrids(named)

@@ -23,7 +23,7 @@ _INVALID: dict[str, Flag] = {
     "vtkvalidpointmask": lambda valid: valid == 0,  # ParaView
 }
 # Elsewhere a `mask` of 1 may mean valid, so these count only in OpenPIV's own layout.
-_OPENPIV = re.compile(r"x y u v( sig2noise| s2n)?( flags| mask){1,2}")
+_OPENPIV = re.compile(r"x y u v( sig2noise| s2n)? (flags|mask)\b|.*\b(flags mask|mask flags)\b")
 _BOOKKEEPING = re.compile(r"|index|(point|cell|node) ?(id|number)|vtk(original|ghost).*")
 
 
@@ -45,9 +45,10 @@ class Columns:
         self.axes = find_axes(names)
         self.time = best_time(names)
         self.flags = {name: _INVALID[name.lower()] for name in names if name.lower() in _INVALID}
-        if _OPENPIV.fullmatch(" ".join(names).lower()):
+        if _OPENPIV.match(" ".join(names).lower()):
             marks = [name for name in names if name.lower() in ("flags", "mask")]
-            self.flags = dict.fromkeys(marks, lambda mark: mark != 0)
+            self.flags = dict.fromkeys(marks, lambda mark: mark > 0)
+        self.words = [names[index] for index in words if index < len(names)]
         self.fields = [
             name
             for index, name in enumerate(names)

@@ -14,6 +14,8 @@ Coords = dict[str, np.ndarray]
 
 # Gaps between coordinates that are this many times smaller than the rest may be rounding.
 ROUNDING_RATIO = 20
+# The share of neighbours on a grid of which one has a value and the other none.
+MAX_EDGES = 0.2
 # Two files agree on a point if they differ by less than this share of the local spacing.
 TOLERANCE = 0.05
 
@@ -104,7 +106,10 @@ def from_points(
             continue
         source = np.full(shape, -1)
         source[tuple(line for _, line in way)] = np.arange(count)
-        if np.count_nonzero(source >= 0) == count:
+        filled = source >= 0
+        # Holes are compact. Gaps all over mean a triangular or locally refined mesh.
+        edges = sum(np.diff(filled, axis=axis).sum() for axis in range(len(shape)))
+        if filled.sum() == count and edges <= MAX_EDGES * filled.size * len(shape):
             grid = {axis: lines for axis, (lines, _) in zip(axes, way, strict=True)}
             return Placement(Space(grid, units=units, plane=plane), source)
     return Placement(Space(coords, scattered=True, units=units, plane=plane))

@@ -21,7 +21,7 @@ _NOT_VELOCITY = re.compile(r"vort|omega|grad|force|stress|normal|disp|mag|^[bec]
 
 def _columns(data: Any) -> dict[str, tuple[str, int]]:
     """For each field: its array and its component."""
-    columns = {}
+    columns: dict[str, tuple[str, int]] = {}
     for key in data:
         array = data[key]
         if array.dtype.kind in "fiu" and not _BOOKKEEPING.fullmatch(key):
@@ -53,7 +53,7 @@ def _is_uniform(placement: Placement) -> bool:
     return all(np.ptp(step) <= 0.01 * step.mean() for step in steps if len(step))
 
 
-def _place(path: Path, mesh: Any, at_cells: bool) -> Placement:
+def _place(path: Path, mesh: Any, at_cells: bool, structured: bool) -> Placement:
     points = np.asarray(mesh.cell_centers().points if at_cells else mesh.points, dtype=float)
     # Blocks and spectral elements each list the points that they share.
     rounded = np.round(points / (1e-9 * mesh.length or 1))
@@ -62,7 +62,6 @@ def _place(path: Path, mesh: Any, at_cells: bool) -> Placement:
     coords = dict(zip("xyz", points[keep].T, strict=True))
     placement = from_points(path, coords, {}, min_fill=1)
     space, sizes = placement.space, _sizes(mesh, at_cells)
-    structured = isinstance(mesh, pv.ImageData | pv.RectilinearGrid | pv.StructuredGrid)
     if not space.scattered and (structured or sizes is None or _is_uniform(placement)):
         return Placement(space, keep[placement.source])
 
@@ -122,6 +121,7 @@ class MeshFields:
         return cut
 
     def snapshot(self, path: Path, mesh: Any, names: list[str]) -> Snapshot:
+        structured = isinstance(mesh, pv.ImageData | pv.RectilinearGrid | pv.StructuredGrid)
         mesh = self._sliced(path, mesh)
         at_cells = set(names) <= set(_columns(mesh.cell_data))
         data = mesh.cell_data if at_cells else mesh.point_data
@@ -133,7 +133,8 @@ class MeshFields:
             )
         last = self._last
         if not (last and last[1] == at_cells and np.array_equal(last[0], mesh.points)):
-            last = self._last = np.array(mesh.points), at_cells, _place(path, mesh, at_cells)
+            placement = _place(path, mesh, at_cells, structured)
+            last = self._last = np.array(mesh.points), at_cells, placement
         place = last[2]
 
         vectors = {key for name, (key, _) in columns.items() if name == f"{split_unit(key)[0]}_x"}

@@ -44,8 +44,8 @@ def _one_mesh(data: Any) -> Any:
     if isinstance(data, pv.MultiBlock):
         names = data.keys()
         inner = next((name for name in ("internalMesh", "internal") if name in names), None)
-        blocks = [data[inner]] if inner else list(data.recursive_iterator(skip_none=True))
-        blocks = [block for block in blocks if block.n_points]
+        found: Any = [data[inner]] if inner else data.recursive_iterator(skip_none=True)
+        blocks = [block for block in found if block.n_points]
         # Boundary patches have fewer dimensions than the flow.
         most = max((block.max_cell_dimensionality for block in blocks), default=0)
         blocks = [block for block in blocks if block.max_cell_dimensionality == most]

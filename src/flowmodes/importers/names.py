@@ -20,17 +20,19 @@ _CARTESIAN = [
 _OTHER_AXES = ("lon", "lat", "longitude", "latitude", "r", "theta")
 _TIMES = {*TIME_NAMES, "timevalue", "solutiontime", "simtime", "physicaltime", "tvec", "timestamp"}
 _COUNTERS = {"snapshot", "snapshots", "frame", "frames", "step", "timestep", "iteration"}
-_BRACKETED_UNIT = re.compile(r"(.+?)\s*(?:\[(?![0-2xyzijkXYZ]\])(.*)\]|\((?![0-2]\))(.*)\))")
+_BRACKETED_UNIT = re.compile(r"(.+?)\s*\[(?![0-2xyzijkXYZ]\])(.*)\]")
+# grad(p) and U(0) have no unit; U(m/s) and p (bar) have.
+_UNIT_IN_PARENTHESES = re.compile(r"(.+?)(?:\s+|(?=\((?:[mcuµ]?[ms]|px|k?Pa|K|-|.*/.*)\)))\((.*)\)")
 _BARE_UNIT = re.compile(r"(.+?)\s+((?:[mcuµ]?m|px|pixels?)(?:/\w+)?|1/s)")
 
 
 def split_unit(label: str) -> tuple[str, str]:
     """'U [m/s]' is ('U', 'm/s'); so are 'U (m/s)' and TSI's 'U m/s'."""
     label = label.strip()
-    match = _BRACKETED_UNIT.fullmatch(label) or _BARE_UNIT.fullmatch(label)
-    if not match:
-        return label, ""
-    return match[1], next(unit for unit in match.groups()[1:] if unit is not None).strip()
+    for spelling in (_BRACKETED_UNIT, _UNIT_IN_PARENTHESES, _BARE_UNIT):
+        if match := spelling.fullmatch(label):
+            return match[1], match[2].strip()
+    return label, ""
 
 
 def _letters(name: str) -> str:

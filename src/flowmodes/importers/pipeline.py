@@ -2,7 +2,6 @@
 
 import importlib
 import itertools
-import os
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,14 +20,13 @@ from flowmodes.importers import piv, region
 from flowmodes.importers.grid import Placement, align
 from flowmodes.importers.names import velocities
 from flowmodes.importers.options import Options
-from flowmodes.importers.record import Fields, Part, Snapshot, Space, reading
+from flowmodes.importers.record import THREADS, Fields, Part, Snapshot, Space, reading
 from flowmodes.importers.resample import Interpolation, onto_grid
 from flowmodes.importers.sources import find_files
 from flowmodes.importers.summary import NOTES
 from flowmodes.importers.timeline import Track, arrange
 from flowmodes.importers.writer import StoreWriter
 
-MAX_THREADS = 4
 _READ_AHEAD_BYTES = 2**25  # larger files are read one at a time
 
 
@@ -131,7 +129,7 @@ def _cuts(space: Space, options: Options, sliced: bool) -> list[Placement | Inte
 def _write(draft: Path, family: str, parts: list[Part], options: Options) -> None:
     tracks, times, time_attrs = arrange(parts, options)
     # pandas parses outside the GIL; the HDF5, NetCDF and VTK libraries are not thread-safe.
-    threads = min(MAX_THREADS, os.cpu_count() or 1) if family == "tables" else 1
+    threads = THREADS if family == "tables" else 1
     with ExitStack() as stack:
         streams = [stack.enter_context(closing(_snapshots(track, threads))) for track in tracks]
         rows = zip(*streams, strict=True)

@@ -68,7 +68,7 @@ def median_test(
     speed = np.sqrt(sum(np.square(values[:, ::stride], dtype=float) for values in flat))
     speed[speed == 0] = np.nan
     count = np.isfinite(speed).sum(axis=1)
-    noise = NOISE * np.nan_to_num(_median(speed, np.minimum(count, speed.shape[1] - 1)))
+    noise = NOISE * np.nan_to_num(_median(speed, count))
 
     rim = [(0, 0)] * (components[0].ndim - 2) + [(1, 1), (1, 1)]
     padded = [np.pad(component, rim, constant_values=np.nan) for component in components]

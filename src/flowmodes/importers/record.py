@@ -1,5 +1,6 @@
 """What every reader hands to the shared path, and the limits that all of them keep."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ POINT = "point"
 MAX_POINTS = 2**28
 MAX_SNAPSHOTS = 10**7
 MAX_VALUES = 10**11
+THREADS = min(4, os.cpu_count() or 1)
 
 Fields = dict[str, np.ndarray]
 

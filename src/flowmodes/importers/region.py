@@ -1,6 +1,7 @@
 """Cutting a box or a plane out of a space."""
 
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -55,33 +56,28 @@ def nearest_plane(space: Space, name: str, position: float) -> Placement:
     source = np.arange(math.prod(space.shape)).reshape(space.shape)
     coords = {other: c for other, c in space.coords.items() if other != axis}
     plane = replace(space, coords=coords, plane=space.plane | {axis: float(values[index])})
-    return Placement(plane, source.take(index, axis=space.dims.index(axis)))
+    return Placement(plane, np.moveaxis(source, space.dims.index(axis), 0)[index].copy())
 
 
 def symmetries(attrs: dict[str, Any], whole: Space, cut: Space) -> dict[str, Any]:
     """The symmetries of a flow that still hold for a part of it."""
-
-    def trimmed(axis: str) -> tuple[float, float]:
-        if axis not in cut.coords or axis not in whole.coords:
-            return math.inf, 0
-        old, new = whole.coords[axis], cut.coords[axis]
-        return new.min() - old.min(), old.max() - new.max()
-
-    def holds(key: str, axis: str) -> bool:
-        low, high = trimmed(axis)
-        if key == "mirror" and math.isfinite(low):
-            return abs(low - high) <= 1e-4 * np.ptp(whole.coords[axis])
-        # Walls stay where they are, but one that is cut off has no flow beside it.
-        return low == high == 0
-
     kept = {key: attrs[key] for key in SYMMETRIES if key in attrs}
     if cut is whole:
         return kept
-    for key in kept.keys() - {"re_tau"}:
-        value = kept[key]
-        if isinstance(value, dict):
-            kept[key] = {axis: entry for axis, entry in value.items() if holds(key, axis)}
-        else:
-            axes = value.replace(",", " ").split() if isinstance(value, str) else value
-            kept[key] = [axis for axis in np.ravel(axes).tolist() if holds(key, axis)]
-    return {key: value for key, value in kept.items() if value}
+    both = [(axis, whole.coords[axis], new) for axis, new in cut.coords.items()]
+    unchanged = {axis for axis, old, new in both if np.array_equal(old, new)}
+    centred = {
+        axis
+        for axis, old, new in both
+        if abs(new.min() + new.max() - old.min() - old.max()) <= 1e-4 * np.ptp(old)
+    }
+    for key, valid in (("periodic", unchanged), ("mirror", centred)):
+        axes = re.findall(r"\w+", str(kept.get(key, "")))
+        kept[key] = [axis for axis in axes if axis in valid]
+    if "y" not in cut.coords:
+        kept.pop("walls", None)
+    elif "walls" in kept and "y" not in centred:
+        # What is left of a channel belongs to the nearer wall.
+        walls = np.ravel(kept["walls"]).tolist()
+        kept["walls"] = sorted(walls, key=lambda wall: abs(wall - cut.coords["y"].mean()))[:1]
+    return {key: value for key, value in kept.items() if value != []}

@@ -46,10 +46,15 @@ def _spans_hole(points: np.ndarray, simplices: np.ndarray) -> np.ndarray:
     ends = simplices[:, list(itertools.permutations(range(simplices.shape[1]), 2))]
     lengths = np.linalg.norm(points[ends[..., 0]] - points[ends[..., 1]], axis=-1)
     owner = ends[..., 0].ravel()
-    ordered = lengths.ravel()[np.lexsort((lengths.ravel(), owner))]
     counts = np.bincount(owner, minlength=len(points))
-    median = ordered[np.minimum(counts.cumsum() - counts + counts // 2, len(ordered) - 1)]
-    return lengths.max(axis=1) > _HOLE * median[simplices].max(axis=1)
+    middle = np.minimum(counts.cumsum() - counts + counts // 2, len(owner) - 1)
+
+    def median_at_points(of_edges: np.ndarray) -> np.ndarray:
+        return of_edges.ravel()[np.lexsort((of_edges.ravel(), owner))[middle]]
+
+    # Most edges of a point on a hole's rim may cross the hole, so its neighbours have the say.
+    usual = median_at_points(median_at_points(lengths)[ends[..., 1]])
+    return lengths.max(axis=1) > _HOLE * usual[simplices].max(axis=1)
 
 
 def _on_points(space: Space, targets: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

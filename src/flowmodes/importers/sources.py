@@ -83,7 +83,7 @@ def _without_strays(paths: list[Path], options: Options) -> list[Path]:
         or holds_numbers(path)
     ]
     kept = [path for path in kept if not is_zarr(path)] or kept or paths
-    if strays := sorted(set(paths) - set(kept)):
+    if strays := sorted(path for path in set(paths) - set(kept) if not is_zarr(path)):
         options.note(f"Left out, as not part of the record: {listing(p.name for p in strays)}.")
     return kept
 
@@ -98,7 +98,7 @@ def _members(folder: Path) -> list[Path]:
     return files + [path for inner in folders if not inner.is_symlink() for path in _members(inner)]
 
 
-def _expand(source: str | Path, out: Path, options: Options) -> list[Path]:
+def _expand(source: str | Path, options: Options) -> list[Path]:
     path = Path(source).expanduser()
     if path.is_file() or (path.is_dir() and _family(path)):
         return [path]
@@ -110,7 +110,6 @@ def _expand(source: str | Path, out: Path, options: Options) -> list[Path]:
         member
         for hit in hits
         for member in (_members(hit) if hit.is_dir() and not _family(hit) else [hit])
-        if not (member.is_dir() and member.resolve() == out)
     ]
     if not found:
         raise FlowmodesError(
@@ -125,21 +124,25 @@ def find_files(
 ) -> tuple[str, list[Path]]:
     """The family of the sources ("arrays", "tables" or "meshes") and their files, each once."""
     out = out.resolve()
-    files = {path.resolve(): path for source in sources for path in _expand(source, out, options)}
+    files = {path.resolve(): path for source in sources for path in _expand(source, options)}
     if not files:
         raise FlowmodesError("Give at least one file, folder or pattern to import.")
     for real, path in files.items():
         if real.is_relative_to(out) or (out.is_relative_to(real) and is_zarr(real)):
             raise FlowmodesError(f"--out would write over the source {path}. Choose another name.")
+    if out.is_file():
+        raise FlowmodesError(f"{out} is a file, and a store replaces none. Choose another name.")
     # Text has no fixed ending, so a file of an unknown kind is tried as a table.
     families = {_family(path) or "tables": path for path in files.values()}
-    stems = {path.with_suffix(""): path for path in files.values() if path.is_file()}
-    twins = [p for p in files.values() if p.is_file() and stems[p.with_suffix("")] != p]
-    if twins and not re.search(r"\d\d|^\.\d$", twins[0].suffix):
-        families = {"one": twins[0], "other": stems[twins[0].with_suffix("")]}
-    if len(families) > 1:
+    mixed = list(families.values())
+    stems: dict[Path, Path] = {}
+    for path in filter(_family, files.values()):
+        twin = stems.setdefault(path.with_suffix(""), path)
+        if twin is not path and not NEK_FIELD.fullmatch(path.suffix):
+            mixed = [twin, path]  # one snapshot, saved twice
+    if len(mixed) > 1:
         raise FlowmodesError(
-            f"The sources mix formats: {listing(families.values())}. "
+            f"The sources mix formats: {listing(mixed)}. "
             "Pick one with a quoted pattern such as 'folder/*.csv'."
         )
     return next(iter(families)), list(map(Path, natural_order(map(str, files.values()))))

@@ -3,6 +3,7 @@
 import math
 import re
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from flowmodes.data.store import CELL_SIZE, field_names, open_store
 from flowmodes.data.variables import choose_variables, velocity_components
 from flowmodes.errors import FlowmodesError
 from flowmodes.importers import piv
-from flowmodes.importers.record import POINT, check_size, floats, reading
+from flowmodes.importers.record import POINT, THREADS, check_size, floats, reading
 
 NOTES = "import_notes"
 EXTREME = 10  # standard deviations from the mean
@@ -61,6 +62,16 @@ class _Tally:
         """The sum of squared fluctuations about each point's mean."""
         return float(np.sum(self.squares - np.square(self.sum) / np.maximum(self.counts, 1)))
 
+    def ends_with_mean(self) -> bool:
+        """Whether the last snapshot is the mean of the others, as some PIV toolboxes append it."""
+        if self.last is None or self.counts.max() < 4 or self.energy <= 0:
+            return False
+        offset = self.last - self.shift - self.sum / np.maximum(self.counts, 1)
+        known = np.isfinite(offset)
+        return (
+            known.any() and np.square(offset[known]).sum() < 1e-10 * self.energy / self.counts.max()
+        )
+
     def moments(self) -> tuple[float, float]:
         """The mean and standard deviation of all values."""
         total = max(1, self.counts.sum())
@@ -86,11 +97,18 @@ class _Survey:
         # Read whole chunks, and work on pieces that fit the processor's cache.
         chunk = dataset[names[0]].encoding.get("preferred_chunks", {}).get("time", 1)
         self.span = max(1, min(chunk * max(1, length // chunk), 64 * length))
-        piece = max(1, length // 8)
-        for start in range(0, len(lead), self.span):
-            blocks = {name: self._read(name, start) for name in names}
-            for row in range(0, len(blocks[names[0]]), piece):
-                self._add({name: block[row : row + piece] for name, block in blocks.items()})
+        piece = max(1, length // 4)
+        with ThreadPoolExecutor(THREADS) as pool:
+            for start in range(0, len(lead), self.span):
+                blocks = {name: self._read(name, start) for name in names}
+                rows = range(0, len(blocks[names[0]]), piece)
+                pieces = [
+                    {name: b[row : row + piece] for name, b in blocks.items()} for row in rows
+                ]
+                spurious = pool.map(self._count_spurious, pieces)
+                for fields in pieces:
+                    self._add(fields)
+                self.spurious += sum(spurious)
 
     def _read(self, name: str, start: int) -> np.ndarray:
         block = floats(self.fields[name][start : start + self.span].values)
@@ -105,8 +123,11 @@ class _Survey:
             self.tallies[name].add(flat)
         if components := [blocks[name] for name in self.vector]:
             self.zeros += int(piv.placeholders(components, 0).sum())
-        if self.testable:
-            self.spurious += len(piv.median_test(components)[0][0])
+
+    def _count_spurious(self, blocks: dict[str, np.ndarray]) -> int:
+        if not self.testable:
+            return 0
+        return len(piv.median_test([blocks[name] for name in self.vector])[0][0])
 
     def extremes(self, name: str) -> tuple[int, str]:
         """How many values lie far out, and the farthest. Reads only the blocks that hold some."""
@@ -248,6 +269,11 @@ def summarise(path: str | Path) -> str:
         ]
     rows["correlation"] = [_correlation([survey.tallies[name] for name in survey.vector or names])]
     rows["notes"] = list(dataset.attrs.get(NOTES, []))
+    if survey.tallies[str(lead.name)].ends_with_mean():
+        rows["notes"].append(
+            "The last snapshot is the mean of the others; to leave it out, import with "
+            f"--crop time=:{dataset['time'].values[-2]}"
+        )
     lines = [
         f"{'' if number else label:13}{text}"
         for label, texts in rows.items()

@@ -13,7 +13,7 @@ from flowmodes.errors import FlowmodesError
 from flowmodes.importers import tecplot, text
 from flowmodes.importers.columns import Columns, Table, check_count
 from flowmodes.importers.grid import Placer, from_points
-from flowmodes.importers.names import find_axes, split_unit
+from flowmodes.importers.names import find_axes, listing, split_unit
 from flowmodes.importers.options import Options
 from flowmodes.importers.record import Part, Snapshot, check_size, reading
 from flowmodes.importers.text import BLANKS, Dialect, Line
@@ -52,10 +52,11 @@ def _splits(line: str, separator: str, counts: range) -> list[tuple[str, ...]]:
     spaced = re.findall(r'"[^"]*"|[^\s,;]+(?:\s+[\[(][^\])]*[\])])?', line)
     ways = [[label.strip('"') for label in spaced]]
     ways[:0] = [text.cells(line, mark) for mark in (separator, "\t") if mark != BLANKS and line]
-    return [tuple(way[: text.filled(way)]) for way in ways]
+    return [tuple(label.lstrip("# ") for label in way[: text.filled(way)]) for way in ways]
 
 
-def _has_axes(labels: Sequence[str]) -> bool:
+@lru_cache(maxsize=64)
+def _has_axes(labels: tuple[str, ...]) -> bool:
     return bool(find_axes(split_unit(label)[0] for label in labels))
 
 
@@ -198,6 +199,8 @@ def scan(paths: list[Path], options: Options) -> list[Part]:
             meanings[key] = Columns(path, labels, header.dialect.words)
         columns = meanings[key]
         columns.require_axes(path)
+        if words := [name for name in columns.words if name != columns.time]:
+            options.note(f"Left out, as text rather than numbers: {listing(words)}.")
         with reading(path):
             stamps, attrs = columns.times(path, [*header.read(), *mesh] if columns.time else [])
         times = None if stamps is None else np.unique(stamps)

@@ -19,7 +19,8 @@ BLANKS = r"\s+"
 _RUN = 4  # this many rows in a row end the header
 _NUMBER = re.compile(r"[+\-−]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[ed][+-]?\d+)?|nan|inf(?:inity)?)", re.I)
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "-1.#IND", "1.#QNAN")
-_COMMENT = re.compile(rb"(?:^|(?<=[\r\n]))[ \t]*(?:#(?![A-Z]+[/!?])|```)[^\r\n]*")
+_REMARK = r"#(?![A-Z]+[/!?])"  # but #DIV/0! is a spreadsheet's cell
+_COMMENT = re.compile(rf"(?:^|(?<=[\r\n]))[ \t]*(?:{_REMARK}|```)[^\r\n]*".encode())
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def decode(raw: bytes) -> str:
 def _is_row(text: str) -> bool:
     tokens = re.findall(r'[^;,\s"]+', text)
     numbers = sum(1 for token in tokens if _NUMBER.fullmatch(token))
-    return numbers >= max(2, len(tokens) / 2) and not text.lstrip().startswith(("#", "%"))
+    return numbers >= max(2, len(tokens) / 2) and not re.match(rf"\s*(%|{_REMARK})", text)
 
 
 def head(path: Path, start: int = 0) -> list[Line]:

@@ -64,8 +64,8 @@ def _in_units_of(part: Part, first: Part) -> np.ndarray:
     from netCDF4 import date2num, num2date
 
     calendar = first.time_attrs.get("calendar", "standard")
-    dates = num2date(part.times, own, calendar)  # type: ignore[call-overload]
-    return np.asarray(date2num(dates, target, calendar), dtype=float)  # type: ignore[arg-type]
+    dates = num2date(part.times, own, calendar)
+    return np.asarray(date2num(dates, target, calendar), dtype=float)
 
 
 def _own_times(parts: list[Part], options: Options) -> np.ndarray | None:
