@@ -1,0 +1,92 @@
+"""The look that all figures share. Nothing here changes matplotlib's global state for good."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+WIDTH = 7.2  # inches: the two columns of a journal's page
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, RED, GREEN, PURPLE, ORANGE, SKY, BLACK = COLOURS
+GREY = "#777777"
+DIVERGING = mpl.colormaps["RdBu_r"].with_extremes(bad=GREY)  # grey marks solids
+SEQUENTIAL = mpl.colormaps["Blues"].with_extremes(bad=GREY)
+
+_SETTINGS: Any = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.titlepad": 4,
+    "axes.linewidth": 0.6,
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.formatter.limits": (-3, 5),
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3.5,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "date.converter": "concise",
+    "text.usetex": False,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "savefig.dpi": 300,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw in the house style. Use `@styled()` on every function that makes a figure."""
+    with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        yield
+
+
+class StyledFigure(Figure):
+    """Keeps its style when it is saved, and shows itself in Jupyter without pyplot."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with styled():
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=130)
+        return buffer.getvalue()
+
+
+def subplots(
+    rows: int = 1, columns: int = 1, *, height: float = 2.4, width: float = WIDTH, **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """A figure of the given size in inches, and its axes (row, column)."""
+    figure = StyledFigure((width, height), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def literal(text: object, width: int = 40) -> str:
+    """A user's text, cut to `width`, as matplotlib must get it to show it unchanged."""
+    line = "".join(letter if letter.isprintable() else " " for letter in str(text))
+    return (line if len(line) <= width else f"{line[: width - 1]}…").replace("$", r"\$")
+
+
+def wrapped(text: object, width: int) -> str:
+    """A user's text on up to four lines."""
+    lines = textwrap.wrap(str(text), width, max_lines=4, placeholder=" …")
+    return "\n".join(literal(line, width) for line in lines)
+
+
+def label(array: xr.DataArray, name: object = None) -> str:
+    """An axis label: the array's name, or `name`, with its units."""
+    units = array.attrs.get("units")
+    return literal(name or array.name, 24) + (f" [{literal(units, 24)}]" if units else "")
