@@ -242,3 +242,15 @@ def test_meshgrids_saved_with_every_snapshot(importer):
     y, x, _ = np.meshgrid(Y, X, range(4), indexing="ij")
     scipy.io.savemat("a.mat", {"X": x, "Y": y, "u": U.transpose(1, 2, 0)})
     assert_is_flow(importer("a.mat"), 4, ["u"])
+
+
+def test_hdf5_dimension_scales(importer):
+    with h5py.File("a.h5", "w") as file:
+        file["tasks/velocity"] = np.stack([U, V], axis=1)
+        for axis, label, values in ((0, "t", np.arange(4) / 2), (2, "y", Y), (3, "x", X)):
+            file[f"scales/{label}_hash"] = values
+            file["tasks/velocity"].dims[axis].attach_scale(file[f"scales/{label}_hash"])
+            file["tasks/velocity"].dims[axis].label = label
+    dataset = importer("a.h5")
+    assert_is_flow(dataset, 4, ["velocity_x", "velocity_y"])
+    assert dataset["time"].values.tolist() == [0, 0.5, 1, 1.5]

@@ -1,3 +1,4 @@
+import shutil
 import struct
 from pathlib import Path
 
@@ -115,6 +116,11 @@ def test_openfoam_case(importer):
     np.testing.assert_allclose(dataset["U_x"][:, 0], [1e-5, 2, 10])
     np.testing.assert_allclose(dataset["cell_size"], [1, 2, 4])
     np.testing.assert_allclose(dataset["x"], [0.5, 2, 5])
+    for folder in ("constant", "0", "1e-05", "2", "10"):
+        shutil.copytree(f"case/{folder}", f"split/processor0/{folder}")
+    shutil.copytree("case/system", "split/system")
+    Path("split/constant").mkdir()
+    assert importer("split").equals(dataset)
     Path("case/2/U").write_text(Path("case/2/U").read_text()[:-60])
     assert "2/U" in importer.refusal("case")
 
@@ -139,3 +145,14 @@ def test_nek5000_field_files(importer):
     write("run.nek5000", "filetemplate: run%01d.f%05d\nfirsttimestep: 1\nnumtimesteps: 3\n")
     Path("run0.f00003").write_bytes(raw[:-8])
     assert "run0.f00003 cannot be read" in importer.refusal("run.nek5000")
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_truncated_legacy_file_is_named(importer, binary):
+    mesh = l_shape()
+    mesh.clear_data()
+    mesh["U"] = velocity(0, mesh.points)
+    mesh.save("a.vtk", binary=binary)
+    np.testing.assert_allclose(importer("a.vtk")["U_y"][0], mesh.points[:, 1], rtol=1e-6)
+    Path("a.vtk").write_bytes(Path("a.vtk").read_bytes()[:-60])
+    assert "a.vtk cannot be read" in importer.refusal("a.vtk")

@@ -211,6 +211,7 @@ def test_unnamed_columns_need_names_unless_usual(importer):
         (lambda text: "".join(text.splitlines(True)[:29]), "truncated or on another grid"),
         (lambda text: text.replace("\n2,", "\n2.2,"), "another grid"),
         (lambda text: text.replace("u,v", "u,w"), "--vars"),
+        (lambda text: text.replace("u,v", "U,V"), "holds U, V"),
         (lambda text: "", "no rows"),
         (lambda text: text.encode("utf-16-le").decode(), "UTF-8"),
     ],

@@ -110,8 +110,6 @@ def _block(source: Any, array: Array, roles: Roles, lead: Roles, picks: np.ndarr
     evenly = slice(int(picks[0]), int(picks[-1]) + 1, int(steps[0]) if len(steps) else 1)
     when = evenly if len(steps) < 2 else picks
     values = np.asarray(source[tuple(when if role == TIME else slice(None) for role in roles)])
-    if values.dtype.kind == "c":
-        raise TypeError("its values are complex; save the real field")
     if packing := {key: array.attrs[key] for key in _PACKING if key in array.attrs}:
         packed = xr.Dataset({"a": ("i", values.ravel(), packing)})
         values = xr.decode_cf(packed)["a"].values.reshape(values.shape)
@@ -179,6 +177,9 @@ class _Reader:
             name, lead = next(iter(layout.roles.items()))
             keys = dict.fromkeys(layout.fields[field][0] for field in names)
             sources = {key: arrays[key].load() for key in keys}
+            for key, source in sources.items():
+                if getattr(source, "dtype", np.dtype(float)).kind == "c":
+                    raise FlowmodesError(f"{path}: {key} is complex. Take real fields with --vars.")
 
             def block(key: str, picks: np.ndarray) -> np.ndarray:
                 return _block(sources[key], arrays[key], layout.roles[key], lead, picks)

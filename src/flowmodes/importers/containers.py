@@ -166,6 +166,10 @@ def _hdf5(path: Path, stack: ExitStack, matlab: bool) -> Contents:
             return
         elif not matlab:
             dims = tuple(a.label or (Path(a[0].name).name if len(a) else "") for a in node.dims)
+            # Where all other axes are labelled, a short one holds components.
+            blank = [size for dim, size in zip(dims, node.shape, strict=True) if not dim]
+            if len(dims) > 2 and blank in ([2], [3]):
+                dims = tuple(dim or "component" for dim in dims)
             contents.arrays[name] = Array(node.shape, lambda: node, dims, attrs)
             for label, axis in zip(dims, node.dims, strict=True):
                 if len(axis) and label != Path(axis[0].name).name:

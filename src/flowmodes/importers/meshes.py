@@ -1,5 +1,6 @@
 """VTK series, OpenFOAM cases and Nek5000 runs, read by pyvista."""
 
+import logging
 import math
 import re
 import tempfile
@@ -30,14 +31,27 @@ _EXTENT = re.compile(rb'WholeExtent="([-\d ]+)"')
 
 
 @contextmanager
-def _vtk(path: Path) -> Iterator[None]:
+def _vtk(path: Path, strict: bool = True) -> Iterator[None]:
     """VTK logs a damaged file and returns what it has, so its log is made an error."""
-    with reading(path):
-        with pv.vtk_verbosity("off"), pv.VtkErrorCatcher(send_to_logging=False) as log:
+    with reading(path), pv.vtk_verbosity("off"), pv.VtkErrorCatcher(send_to_logging=False) as log:
+        level = logging.root.manager.disable
+        logging.disable(logging.ERROR)  # pyvista repeats VTK's log there
+        try:
             yield
-        for event in log.events:
-            if event.kind == "ERROR" or re.search("Error reading|end of file", event.alert):
-                raise ValueError(event.alert)
+        finally:
+            logging.disable(level)
+            for event in log.events if strict else ():
+                if event.kind == "ERROR" or re.search("Error reading|end of file", event.alert):
+                    raise ValueError(re.sub(r"^Generic Warning.*\n", "", event.alert))
+
+
+def _require_last_array(path: Path, mesh: Any) -> None:
+    """VTK makes up the rest of an array at which a legacy ASCII file is cut off."""
+    text = re.sub(rb"(?s)\nMETADATA.*?(\n\s*\n|\Z)", b"\n", path.read_bytes())
+    count = len(re.split(rb"\n[ \t]*(?!(?i:nan|inf)\b)[A-Za-z_].*", text)[-1].split())
+    arrays = (*mesh.point_data.values(), *mesh.cell_data.values(), *mesh.field_data.values())
+    if arrays and count not in {array.size for array in arrays}:
+        raise EOFError("its last array is incomplete")
 
 
 def _one_mesh(data: Any) -> Any:
@@ -71,6 +85,8 @@ def _load(files: list[Path]) -> Any:
                     path, math.prod(b - a + 1 for a, b in zip(ends[::2], ends[1::2], strict=True))
                 )
             meshes.append(_one_mesh(pv.get_reader(path).read()))
+            if re.match(rb"# vtk.*\n.*\n\s*ASCII", head):
+                _require_last_array(path, meshes[-1])
     return meshes[0] if len(meshes) == 1 else _one_mesh(pv.MultiBlock(meshes))
 
 
@@ -140,14 +156,14 @@ def _series(path: Path, reader: Any, fields: MeshFields, keep: object = None) ->
 
 def _openfoam(path: Path) -> Any:
     case = path if path.is_dir() else path.parent
-    with _vtk(path):
+    whole, split = (len(list(folder.glob("[0-9]*"))) for folder in (case, case / "processor0"))
+    # It first looks for a reconstructed case, and logs an error if there is none.
+    with _vtk(path, strict=False):
         # The reader takes the case from the folder of a file whose content it ignores.
         reader = pv.POpenFOAMReader(case / "system" / "controlDict" if path.is_dir() else path)
+    with _vtk(path):
+        reader.case_type = "decomposed" if split > whole else "reconstructed"
         reader.skip_zero_time = False
-        if (case / "processor0").is_dir():
-            whole = len(reader.time_values)
-            parts = sum(p.name[0].isdigit() for p in (case / "processor0").iterdir())
-            reader.case_type = "decomposed" if parts > whole else "reconstructed"
         reader.cell_to_point_creation = False
         reader.disable_all_patch_arrays()
         reader.enable_patch_array("internalMesh")

@@ -10,6 +10,7 @@ import xarray as xr
 from flowmodes.data.store import TIME_NAMES
 from flowmodes.data.variables import velocity_components
 
+MAX_NAME = 200  # a name becomes a folder of the store
 _POSITION = r"(?:coords?|coordinates?|pos|position|points?|grid|mesh|axis|cell ?cent(?:er|re)s?)"
 _GAP = r"[ _:.\-]*"
 _CARTESIAN = [
@@ -28,7 +29,7 @@ _BARE_UNIT = re.compile(r"(.+?)\s+((?:[mcuµ]?m|px|pixels?)(?:/\w+)?|1/s)")
 
 def split_unit(label: str) -> tuple[str, str]:
     """'U [m/s]' is ('U', 'm/s'); so are 'U (m/s)' and TSI's 'U m/s'."""
-    label = label.strip()
+    label = label.strip()[:MAX_NAME]
     for spelling in (_BRACKETED_UNIT, _UNIT_IN_PARENTHESES, _BARE_UNIT):
         if match := spelling.fullmatch(label):
             return match[1], match[2].strip()

@@ -99,5 +99,7 @@ def reading(path: Path) -> Iterator[None]:
 
 def floats(values: np.ndarray) -> np.ndarray:
     """Single precision stays single; all else becomes double, so that no digit is lost."""
+    if values.dtype.kind == "c":
+        raise TypeError("its values are complex")
     single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
     return np.asarray(values, dtype=np.float32 if single else np.float64)

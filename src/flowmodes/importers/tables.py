@@ -18,6 +18,7 @@ from flowmodes.importers.options import Options
 from flowmodes.importers.record import Part, Snapshot, check_size, reading
 from flowmodes.importers.text import BLANKS, Dialect, Line
 
+MAX_ROW_BYTES = text.HEAD_BYTES // 8
 _DAVIS_COLUMNS = {4: "xyuv", 5: "xyuvw", 6: "xyzuvw"}
 _DECLARED = re.compile(r'#DaVis[^"]* (\d+) (\d+) "|#.*(?:POINT|FACE)_DATA\s+(\d+)')
 
@@ -77,6 +78,11 @@ def _header(path: Path, lines: list[Line], options: Options) -> Header:
             "UTF-8 text, or in a format that `flowmodes import --help` lists."
             if binary
             else f"{path} has no rows of numbers. Export it again, or leave it out."
+        )
+    if len(rows[0].text) > MAX_ROW_BYTES:
+        raise FlowmodesError(
+            f"{path} has rows of more than {MAX_ROW_BYTES:,} characters. A table needs a row for "
+            "each point and a column for each variable; save a matrix as .npy or .mat."
         )
     declared = None
     if size := next(filter(None, (_DECLARED.match(line.text) for line in lines)), None):

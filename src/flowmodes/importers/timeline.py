@@ -41,7 +41,8 @@ def _by_variables(parts: list[Part], options: Options) -> list[tuple[list[str], 
     owners: dict[str, tuple[str, ...]] = {}
     for names, members in groups.items():
         for name in names:
-            if (other := owners.setdefault(name, names)) != names:
+            # u in some files and U in the rest is one variable, spelled in two ways.
+            if (other := owners.setdefault(name.lower(), names)) != names:
                 raise FlowmodesError(
                     f"{members[0].path} holds {listing(names)}, but {groups[other][0].path} holds "
                     f"{listing(other)}. Choose variables that all files have with --vars."
