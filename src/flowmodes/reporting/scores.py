@@ -7,26 +7,15 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+from flowmodes.names import model_name
 from flowmodes.runs.folder import RunFolder
 
-MODEL_NAMES = {
-    "beta_vae": "βVAE",
-    "ae": "AE",
-    "hae": "HAE",
-    "ordered": "ordered AE",
-    "pod": "POD",
-    "ica": "ICA",
-}
 SPLIT_NAMES = ("train", "val", "test")
 FEW_SNAPSHOTS = 10
 # Successive snapshots that correlate less than this count as independent.
 UNCORRELATED = 0.2
 
 Metrics = dict[str, Any]
-
-
-def model_name(metrics: Metrics) -> str:
-    return MODEL_NAMES.get(metrics["model"], metrics["model"])
 
 
 def figure(value: float | None) -> str:
