@@ -11,6 +11,15 @@ from flowmodes.data.layout import Layout
 from flowmodes.errors import FlowmodesError
 from flowmodes.linear.pod import Pod
 from flowmodes.models.linear import LinearModel
+from flowmodes.models.profiles import profile_findings
+
+
+def require_rank(rank: int, wanted: int) -> None:
+    if rank < wanted:
+        raise FlowmodesError(
+            f"The training data has rank {rank}, so it has no {wanted} POD modes. "
+            f"Set model.latent_dim={rank} or less."
+        )
 
 
 class PodModel(LinearModel):
@@ -28,14 +37,12 @@ class PodModel(LinearModel):
         return self
 
     def fit(self, data: FlowDataModule) -> None:
-        if self.use(data.pod(self.wanted)).latent_dim < self.wanted:
-            raise FlowmodesError(
-                f"The training data has rank {self.latent_dim}, so it has no {self.wanted} POD modes. "
-                f"Set model.latent_dim={self.latent_dim} or less."
-            )
+        require_rank(self.use(data.pod(self.wanted)).latent_dim, self.wanted)
 
     def findings(
         self, data: FlowDataModule, latents: Tensor
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         pod = data.pod(self.wanted)
-        return {"energy_percent": (100 * pod.energies[: self.wanted] / pod.total).tolist()}, {}
+        shares = 100 * pod.energies[: self.wanted] / pod.total
+        figures, arrays = profile_findings(self, data, latents)
+        return {"energy_percent": shares.tolist()} | figures, arrays

@@ -1,0 +1,24 @@
+# @package _global_
+model:
+  name: ica
+  _target_: flowmodes.models.ica.IcaModel
+  latent_dim: null # a number unmixes that many POD modes and keeps them all
+
+  # How many POD modes are unmixed when latent_dim is null.
+  energy_percent: 99.999 # the rest is taken for noise
+  max_components: 128 # for profiles
+  field_components: 10 # the limit for anything else
+
+  starts: 8
+  max_iter: 200
+  tolerance: 1e-4
+
+  # For profiles.
+  min_rho: 0.05 # a mode is kept if it holds this share of the energy at some height
+  refit: plain # or relative, which weights each height by 1/<u²> and so lowers ε
+  max_variance: 4 # a start is unsound if a refitted coefficient's variance is larger
+  error_percent: 1 # starts whose ε(y) stays under this are preferred
+
+data:
+  val_fraction: 0
+  test_fraction: 0
