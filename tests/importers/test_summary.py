@@ -104,3 +104,13 @@ def test_info_on_a_foreign_store_and_on_none(importer, capsys):
     assert run(["info", "a.zarr"]) == 0
     assert "uneven, from 1 to 9" in capsys.readouterr().out
     assert run(["info", "absent.zarr"]) == 1
+
+
+def test_a_long_record_is_sampled_for_the_median_test(importer, monkeypatch):
+    monkeypatch.setattr(summary, "BLOCK_VALUES", 320)
+    monkeypatch.setattr(summary, "MAX_TESTED", 1000)
+    u, _ = smooth()
+    u[:, 5, 5] = 900
+    source = xr.Dataset({"u": (DIMS, u)})
+    source.to_zarr("a.zarr", consolidated=False, encoding={"u": {"chunks": (1, 16, 20)}})
+    assert "3 (0.312%) of 960 sampled vectors fail" in summary.summarise("a.zarr")

@@ -19,6 +19,8 @@ from flowmodes.importers.record import POINT, THREADS, check_size, floats, readi
 NOTES = "import_notes"
 EXTREME = 10  # standard deviations from the mean
 BLOCK_VALUES = 2**19
+# The median test costs more than all the rest, so a long record is tested in evenly spread blocks.
+MAX_TESTED = 2**22
 
 
 @dataclass
@@ -91,13 +93,14 @@ class _Survey:
         self.vector = list(velocity_components(dataset, names))
         self.testable = bool(self.vector) and lead.ndim == 3 and min(lead.shape[1:]) > 2
         self.tallies: dict[str, _Tally] = {}
-        self.zeros = self.spurious = 0
+        self.zeros = self.spurious = self.tested = 0
         points = math.prod(lead.shape[1:])
         length = max(1, BLOCK_VALUES // points)
         # Read whole chunks, and work on pieces that fit the processor's cache.
         chunk = dataset[names[0]].encoding.get("preferred_chunks", {}).get("time", 1)
         self.span = max(1, min(chunk * max(1, length // chunk), 64 * length))
         piece = max(1, length // 4)
+        stride = self.span * math.ceil(lead.size / MAX_TESTED)
         with ThreadPoolExecutor(THREADS) as pool:
             for start in range(0, len(lead), self.span):
                 blocks = {name: self._read(name, start) for name in names}
@@ -105,7 +108,9 @@ class _Survey:
                 pieces = [
                     {name: b[row : row + piece] for name, b in blocks.items()} for row in rows
                 ]
-                spurious = pool.map(self._count_spurious, pieces)
+                tested = pieces if self.testable and start % stride == 0 else []
+                self.tested += sum(fields[names[0]].size for fields in tested)
+                spurious = pool.map(self._count_spurious, tested)
                 for fields in pieces:
                     self._add(fields)
                 self.spurious += sum(spurious)
@@ -125,8 +130,6 @@ class _Survey:
             self.zeros += int(piv.placeholders(components, 0).sum())
 
     def _count_spurious(self, blocks: dict[str, np.ndarray]) -> int:
-        if not self.testable:
-            return 0
         return len(piv.median_test([blocks[name] for name in self.vector])[0][0])
 
     def extremes(self, name: str) -> tuple[int, str]:
@@ -258,8 +261,9 @@ def summarise(path: str | Path) -> str:
         "outliers": [f"beyond {EXTREME} standard deviations: {text}" for text in far] or ["none"],
     }
     if survey.spurious:
+        sample = f" of {survey.tested:,} sampled" if survey.tested < lead.size else ""
         rows["spurious"] = [
-            f"{_share(survey.spurious, lead.size)} vectors fail the median test; "
+            f"{_share(survey.spurious, survey.tested)}{sample} vectors fail the median test; "
             "for PIV, import with --outliers median"
         ]
     if survey.zeros:
