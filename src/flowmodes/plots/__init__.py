@@ -1,1 +1,55 @@
-"""Figures, as free functions of labelled arrays."""
+"""Figures of runs and of labelled arrays. Each function returns a matplotlib Figure.
+
+`run` is what `flowmodes.fit` or `flowmodes.load` returns. `runs` is one of those, or a list or a
+dict of them, which are drawn side by side.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from flowmodes.plots.comparison import pareto, seed_agreement, trends
+    from flowmodes.plots.energy import energy_by_modes, energy_over_time, pod_spectrum, training
+    from flowmodes.plots.latents import correlation, latent_pdfs, latent_series, latent_spectra
+    from flowmodes.plots.record import halves, start_up
+    from flowmodes.plots.spatial import fields, ranked_modes, reconstructions, traversals
+
+_HOMES = {
+    "comparison": ("pareto", "seed_agreement", "trends"),
+    "energy": ("energy_by_modes", "energy_over_time", "pod_spectrum", "training"),
+    "latents": ("correlation", "latent_pdfs", "latent_series", "latent_spectra"),
+    "record": ("halves", "start_up"),
+    "spatial": ("fields", "ranked_modes", "reconstructions", "traversals"),
+}
+
+__all__ = [
+    "correlation",
+    "energy_by_modes",
+    "energy_over_time",
+    "fields",
+    "halves",
+    "latent_pdfs",
+    "latent_series",
+    "latent_spectra",
+    "pareto",
+    "pod_spectrum",
+    "ranked_modes",
+    "reconstructions",
+    "seed_agreement",
+    "start_up",
+    "training",
+    "traversals",
+    "trends",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that training draws its thumbnails without matplotlib.
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 WIDTH = 7.2  # inches: the two columns of a journal's page
@@ -39,6 +40,8 @@ _SETTINGS: Any = {
     "legend.fontsize": 7,
     "legend.frameon": False,
     "date.converter": "concise",
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "text.usetex": False,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "savefig.dpi": 300,
@@ -74,7 +77,7 @@ def subplots(
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
-def literal(text: object, width: int = 40) -> str:
+def literal(text: object, width: int = 60) -> str:
     """A user's text, cut to `width`, as matplotlib must get it to show it unchanged."""
     line = "".join(letter if letter.isprintable() else " " for letter in str(text))
     return (line if len(line) <= width else f"{line[: width - 1]}…").replace("$", r"\$")
@@ -90,3 +93,26 @@ def label(array: xr.DataArray, name: object = None) -> str:
     """An axis label: the array's name, or `name`, with its units."""
     units = array.attrs.get("units")
     return literal(name or array.name, 24) + (f" [{literal(units, 24)}]" if units else "")
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """A colour, dashes and a marker, so that lines differ in print too."""
+    dashes = ("-", "--", ":")[index // len(COLOURS) % 3]
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "linestyle": dashes,
+        "marker": "os^Dv"[index % 5],
+    }
+
+
+def legend(figure: Figure, *axes: Axes, below: bool = False) -> None:
+    """Name the labelled lines, once each, where the legend hides none of them."""
+    entries = {
+        name: handle
+        for each in axes
+        for handle, name in zip(*each.get_legend_handles_labels(), strict=True)
+    }
+    if entries:
+        place: Any = "outside lower center" if below else "outside right upper"
+        columns = max(1, 110 // (max(map(len, entries)) + 8)) if below else 1
+        figure.legend(entries.values(), entries, loc=place, ncols=columns)

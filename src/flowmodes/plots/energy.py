@@ -1,0 +1,125 @@
+"""How much energy the modes keep: by rank, over time and during training."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from flowmodes.errors import FlowmodesError
+from flowmodes.names import model_name
+from flowmodes.plots.results import Fitted, Results, Runs, named, split_names
+from flowmodes.plots.style import (
+    BLACK,
+    BLUE,
+    GREY,
+    RED,
+    WIDTH,
+    legend,
+    line_style,
+    literal,
+    styled,
+    subplots,
+)
+from flowmodes.plots.timeline import MOST_POINTS, per_snapshot, shade_splits, thinned, time_axis
+
+E_K = "$E_k$ [%]"
+DET_R = "det$_R$ [%]"
+
+
+@styled()
+def energy_by_modes(runs: Runs) -> Figure:
+    """E_k on train and val with the first 1, 2, ... ranked modes, beside POD's."""
+    shown = named(runs, with_pod=True)
+    figure, [[axes]] = subplots(height=2.6, width=WIDTH if len(shown) > 2 else 0.75 * WIDTH)
+    for index, (name, run) in enumerate(shown.items()):
+        ranked = np.array(run.metrics["E_k_ranked"], float)
+        axes.plot(np.arange(len(ranked)) + 1, ranked, label=literal(name), **line_style(index))
+    axes.axhline(0, color=GREY, linewidth=0.4)
+    axes.set(xlabel="number of modes", ylabel=E_K)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    legend(figure, axes)
+    return figure
+
+
+@styled()
+def energy_over_time(run: Results) -> Figure:
+    """Each snapshot's E_k, and POD's, with the splits shaded."""
+    figure, [[axes]] = subplots(height=2.3)
+    times, name = time_axis(run.modes["time"])
+    energy = run.modes["energy"]
+    total = np.where(per_snapshot(energy) > 0, per_snapshot(energy), np.nan)
+    # Planes and profiles count by their energy.
+    ours, pod = (
+        per_snapshot((run.modes[k] * energy).fillna(0)) / total for k in ("E_k", "pod_E_k")
+    )
+    axes.plot(*thinned(times, ours), color=BLUE, label=literal(model_name(run.metrics)))
+    if run.metrics["model"] != "pod":
+        axes.plot(*thinned(times, pod), color=RED, linewidth=0.8, label="POD")
+    val = np.flatnonzero(split_names(run)[run.modes["split"].values] == "val")
+    if run.metrics["data"]["split"] == "random" and 0 < len(val) <= MOST_POINTS:
+        axes.plot(times[val], ours[val], ".", color=BLACK, markersize=2, label="val")
+    shade_splits(axes, run)
+    # The E_k of a quiet snapshot can be far below zero.
+    lowest = min(0, np.nanpercentile([*ours, *pod, 0], 0.5))
+    axes.set(xlabel=name, ylabel=E_K, ylim=(1.1 * lowest - 2, 102))
+    legend(figure, axes)
+    return figure
+
+
+def modes_for(run: Results, percent: float) -> int | None:
+    """How many POD modes hold this share of the training energy, if that many were computed."""
+    reached = np.flatnonzero(run.modes["pod_energy_percent"].values.cumsum() >= percent)
+    return int(reached[0]) + 1 if len(reached) else None
+
+
+@styled()
+def pod_spectrum(run: Results) -> Figure:
+    """Each POD mode's share of the energy and their sum, with a mark where that reaches 99%."""
+    figure, [[left, right]] = subplots(1, 2)
+    shares = run.modes["pod_energy_percent"].values
+    shares = shares[shares > 1e-7 * shares[0]]  # the rest is rounding noise
+    ranks, marker = np.arange(len(shares)) + 1, "o" if len(shares) <= 40 else ""
+    left.semilogy(ranks, shares, marker=marker)
+    right.plot(ranks, shares.cumsum(), marker=marker)
+    left.set_ylabel("energy of the mode [%]")
+    right.set(ylabel="cumulative energy [%]", ylim=(0, 103))
+    right.axhline(99, color=GREY, linewidth=0.5, linestyle=":")
+    count = modes_for(run, 99)
+    for axes in (left, right):
+        axes.set_xlabel("POD mode")
+        if len(shares) > 40:
+            axes.set_xscale("log")
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        if count:
+            axes.axvline(count, color=RED)
+    right.set_title(f"99% at mode {count}" if count else f"99% lies beyond mode {len(shares)}")
+    return figure
+
+
+@styled()
+def training(run: Fitted) -> Figure:
+    """The losses, and E_k and det_R on val, at each validation."""
+    if not run.history:
+        raise FlowmodesError("This run has no training curves: only autoencoders with a val do.")
+
+    def column(key: str) -> np.ndarray:
+        return np.array([entry.get(key, np.nan) for entry in run.history], float)
+
+    figure, [[left, right]] = subplots(1, 2)
+    epochs, marker = column("epoch"), "o" if len(run.history) <= 40 else ""
+    for axes, names in (
+        (left, {"train/loss": "train", "val/loss": "val"}),
+        (right, {"val/E_k": "$E_k$", "val/det_R": "det$_R$"}),
+    ):
+        for (key, name), dashes in zip(names.items(), ("-", "--"), strict=True):
+            axes.plot(epochs, column(key), dashes, marker=marker, label=name)
+        for last in np.flatnonzero(np.diff(column("stage"))):
+            axes.axvline(epochs[last] + 0.5, color=GREY, linewidth=0.5, linestyle=":")
+        axes.set_xlabel("epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.legend()
+    losses = np.concatenate([column("train/loss"), column("val/loss")])
+    wide = np.nanmax(losses) > 10 * np.nanmin(losses) > 0
+    left.set(ylabel="loss", yscale="log" if wide else "linear")
+    right.set_ylabel("on val [%]")
+    return figure

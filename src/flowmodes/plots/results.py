@@ -1,0 +1,117 @@
+"""What the figures read from a run."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import xarray as xr
+
+from flowmodes.checks import one_of, whole_number
+from flowmodes.errors import FlowmodesError
+from flowmodes.names import model_name
+
+MOST_MODES = 10
+# Densities and correlations gain nothing visible from more.
+MOST_SAMPLES = 200_000
+
+
+class Results(Protocol):
+    """The content of modes.zarr and of metrics.json."""
+
+    modes: xr.Dataset
+    metrics: dict[str, Any]
+
+
+class Fitted(Results, Protocol):
+    history: list[dict[str, float]]
+
+    def decode(self, latents: xr.DataArray, *, mean: bool) -> xr.Dataset: ...
+
+
+@dataclass
+class Saved:
+    """Results without their model."""
+
+    modes: xr.Dataset
+    metrics: dict[str, Any]
+
+
+Runs = Results | Sequence[Results] | Mapping[str, Results]
+
+
+def variables(run: Results) -> list[str]:
+    """The run's variables, the most energetic first."""
+    shares = run.metrics["variables"]
+    return sorted(shares, key=lambda name: -(shares[name]["energy_percent"] or 0))
+
+
+def chosen_variable(run: Results, variable: str | None) -> str:
+    names = variables(run)
+    return names[0] if variable is None else one_of("variable", variable, names)
+
+
+def chosen_modes(modes: int | Sequence[int] | None, count: int) -> list[int]:
+    """Mode numbers, from 1. By default the leading ones."""
+    if modes is None:
+        return list(range(1, min(count, MOST_MODES) + 1))
+    numbers = np.ravel(modes).tolist() or [None]
+    return [whole_number("Each of `modes`", number, 1, count) for number in numbers]
+
+
+def split_names(run: Results) -> np.ndarray:
+    """train, val, test and gap, by their codes."""
+    return np.array(run.modes["split"].attrs["flag_meanings"].split())
+
+
+def fitted_times(run: Results) -> np.ndarray:
+    """The indices of the train and val snapshots."""
+    return np.flatnonzero(np.isin(split_names(run)[run.modes["split"].values], ["train", "val"]))
+
+
+def fitted_latents(run: Results) -> np.ndarray:
+    """(sample, mode): the latents of train and val, on which the scores rest."""
+    latents = run.modes["latents"].values[fitted_times(run)]
+    samples = latents.reshape(-1, latents.shape[-1])
+    if len(samples) > MOST_SAMPLES:
+        samples = samples[np.random.default_rng(0).choice(len(samples), MOST_SAMPLES, False)]
+    return samples.astype(np.float64)
+
+
+def pod_baseline(run: Results) -> Saved:
+    """The POD that was fitted beside a run, as results of its own."""
+    count = run.modes.sizes["pod_mode"]
+    renamed = {
+        f"pod_{kind}_{name}": f"{kind}_{name}"
+        for kind in ("mode", "reconstruction")
+        for name in variables(run)
+    } | {"pod_coefficients": "latents"}
+    kept = [*renamed, "split", "weight", *(f"example_{name}" for name in variables(run))]
+    modes = run.modes[kept].isel(pod_rank=slice(count))
+    modes["pod_coefficients"] = modes["pod_coefficients"].rename(pod_rank="pod_mode")
+    modes = modes.rename(renamed | {"pod_mode": "mode"})
+    modes["active"] = ("mode", np.ones(count, bool))
+    return Saved(modes, run.metrics["pod"] | {"model": "pod", "data": run.metrics["data"]})
+
+
+def named(runs: Runs, with_pod: bool = False) -> dict[str, Results]:
+    """The runs by name. `with_pod` adds the first one's POD, unless one of them is a POD."""
+    if isinstance(runs, Mapping):
+        found = {str(name): run for name, run in runs.items()}
+    else:
+        found = {}
+        seen: Counter[str] = Counter()
+        for run in _checked(runs if isinstance(runs, Sequence) else [runs]):
+            seen[name := model_name(run.metrics)] += 1
+            found[name if seen[name] == 1 else f"{name} ({seen[name]})"] = run
+    first = _checked(list(found.values()))[0]
+    if with_pod and all(run.metrics["model"] != "pod" for run in found.values()):
+        found.setdefault("POD", pod_baseline(first))
+    return found
+
+
+def _checked(runs: Sequence[Results]) -> Sequence[Results]:
+    if not runs or not all(hasattr(run, "metrics") for run in runs):
+        raise FlowmodesError("Expected a run, as `flowmodes.fit` and `flowmodes.load` return.")
+    return runs
