@@ -19,7 +19,7 @@ optimizer: # Adam
 
 seed: 0
 threads: auto
-report: false # write report.html
+report: true # write report.html
 objective: E_k.val # the figure of metrics.json that a sweeper plug-in gets
 
 hydra:

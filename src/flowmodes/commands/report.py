@@ -1,0 +1,75 @@
+"""`flowmodes report`: rebuild a run's or a sweep's report, or compare runs."""
+
+import argparse
+from datetime import datetime
+from pathlib import Path
+
+from flowmodes.errors import FlowmodesError
+from flowmodes.files import refuse_existing
+from flowmodes.runs.folder import RunFolder
+from flowmodes.runs.sweep import SweepFolder
+
+
+def _jobs(paths: list[str]) -> list[RunFolder]:
+    """The runs that were named, and the jobs of the sweeps, each once."""
+    found: dict[Path, RunFolder] = {}
+    for path in paths:
+        sweep = SweepFolder(path)
+        jobs = sweep.jobs() if sweep.exists else [RunFolder(path)]
+        if not jobs:
+            raise FlowmodesError(f"The sweep in {sweep.path} has no jobs.")
+        for job in jobs:
+            job.config()  # stops at a folder that is no run
+            found.setdefault(job.path, job)
+    return list(found.values())
+
+
+def _places(out: Path) -> tuple[Path, Path]:
+    """The page, and the folder of its figures."""
+    out = out.expanduser().resolve()
+    if out.suffix.lower() in (".html", ".htm"):
+        return out, out.with_name(f"{out.stem}_figures")
+    if out.is_file():
+        raise FlowmodesError(f"{out} is a file. --out takes a folder, or a name ending in .html.")
+    return out / "report.html", out / "figures"
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="flowmodes report",
+        description="Rebuild the report of a run or a sweep, or compare several. "
+        "Each figure is also saved as PNG and PDF.",
+    )
+    parser.add_argument("folders", nargs="+", metavar="RUN_OR_SWEEP")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        help="a folder or an .html file (default: the run's or sweep's own folder; "
+        "for several, a new one under outputs/)",
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace the files at --out")
+    parser.add_argument("--trust", action="store_true", help="run classes that a config names")
+    args = parser.parse_intermixed_args(argv)
+    jobs, first = _jobs(args.folders), SweepFolder(args.folders[0])
+    own = first.path if len(args.folders) == 1 else None
+    new = Path("outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_comparison")
+    out, figures = _places(args.out or own or new)
+    replace = args.overwrite or (out.parent == own and not args.out)
+    refuse_existing(out, replace)
+
+    from flowmodes.reporting.comparison_report import comparison_page
+    from flowmodes.reporting.page import figure_files, write_page
+    from flowmodes.reporting.run_report import run_page
+    from flowmodes.runs.run import Run
+
+    if len(jobs) == 1 and not first.exists:
+        page = run_page(Run(jobs[0].path, args.trust))
+    else:
+        page = comparison_page(jobs, args.trust)
+    for name, _, _ in page.pictures:
+        for file in figure_files(name, figures):
+            refuse_existing(file, replace)
+    write_page(page, out, figures)
+    print(f"Report:  {out}")
+    if page.pictures:
+        print(f"Figures: {figures}")

@@ -1,0 +1,200 @@
+"""The report of one run. It needs the run folder alone, never the store."""
+
+import re
+from functools import partial
+
+import yaml
+
+from flowmodes import plots
+from flowmodes.names import model_name
+from flowmodes.plots.energy import modes_for
+from flowmodes.plots.geometry import space_axes
+from flowmodes.plots.latents import has_spectra
+from flowmodes.plots.results import MOST_MODES, variables
+from flowmodes.reporting import scores
+from flowmodes.reporting.channel import channel_figures
+from flowmodes.reporting.page import Page, Picture, Section, write_page
+from flowmodes.reporting.record_length import record_section
+from flowmodes.runs.run import Run
+
+# With more, the page would be too long to read and too slow to draw.
+MOST_VARIABLES = 3
+MOST_TRAVERSED = 6
+
+ABOUT_MODES = (
+    "A mode is the change in the field when its latent moves from zero by one standard deviation. "
+    "Each is divided by its peak, which its title gives, and its sign is arbitrary."
+)
+
+
+def _verdict(run: Run) -> str:
+    metrics, data = run.metrics, run.metrics["data"]
+    key = "E_k_pooled" if data["profiles"] else "E_k"
+    places = {
+        "train": "the training snapshots",
+        "val": "snapshots held out of training",
+        "test": "the later times of the test split",
+    }
+    splits = [split for split in ("val", "test") if data["snapshots"][split]] or ["train"]
+    parts = []
+    for split in splits:
+        ours, pod = (scores.figure(each[key][split]) for each in (metrics, metrics["pod"]))
+        beside = "" if metrics["model"] == "pod" else f" (POD: {pod}%)"
+        parts += [f"{ours}% in {places[split]}{beside}"] * (metrics[key][split] is not None)
+    count, name = metrics["latent_dim"], model_name(metrics)
+    subject = f"one {name} mode keeps" if count == 1 else f"{count} {name} modes keep"
+    sentences = [f"Of the fluctuation energy, {subject} {' and '.join(parts)}."] * bool(parts)
+    if any((metrics[key][split] or 0) < 0 for split in splits):
+        sentences.append("A score below zero is worse than the mean flow alone.")
+    if metrics["active"] > 1 and metrics["det_R_active"] is not None:
+        sentences.append(
+            f"The {metrics['active']} active latents have a det_R of "
+            f"{scores.figure(metrics['det_R_active'])}, where 100 means uncorrelated."
+        )
+    return " ".join(sentences)
+
+
+def _shown(most: int, total: int, kind: str) -> str:
+    return f" Shown are the first {most} of {total} {kind}." if total > most else ""
+
+
+def _file_suffixes(run: Run) -> dict[str, str]:
+    """The variables to show, each with the end of its figures' file names."""
+    names = variables(run)[:MOST_VARIABLES]
+    if len(names) == 1:
+        return {names[0]: ""}
+    safe = [re.sub(r"\W", "_", name, flags=re.ASCII)[:40] for name in names]
+    if len({name.lower() for name in safe}) < len(safe):
+        safe = [f"{name}_{number}" for number, name in enumerate(safe, start=1)]
+    return {name: f"_{suffix}" for name, suffix in zip(names, safe, strict=True)}
+
+
+def _modes_section(run: Run) -> Section:
+    count, suffixes = run.metrics["latent_dim"], _file_suffixes(run)
+    main = next(iter(suffixes))
+    axes = space_axes(run.modes[f"mean_{main}"])
+    beside = "" if run.metrics["model"] == "pod" else ", beside POD's"
+    figures: list[Picture] = []
+    for name, suffix in suffixes.items():
+        # A volume's main variable is cut along each of its axes.
+        planes = list(axes) if len(axes) == 3 and name == main else [None]
+        for number, plane in enumerate(planes, start=1):
+            caption = f"The ranked modes of {name}{beside}."
+            caption += " The plane lies where they are strongest." * (len(axes) == 3)
+            draw = partial(plots.ranked_modes, run, name, plane=plane)
+            figures.append((f"modes{suffix}" + f"_plane{number}" * bool(plane), caption, draw))
+    active = run.modes["mode"].values[run.modes["active"].values].tolist()
+    if active:
+        caption = (
+            f"The fluctuation of {main} as each active latent goes from −2σ to 2σ, with the others "
+            "at zero. A linear mode only changes its strength and sign; a non-linear one also "
+            "changes its shape."
+        ) + _shown(MOST_TRAVERSED, len(active), "active modes")
+        draw = partial(plots.traversals, run, main, modes=active[:MOST_TRAVERSED])
+        figures.append(("traversals", caption, draw))
+    text = ABOUT_MODES + " Grey marks solids and missing points." * (len(axes) > 1)
+    text += _shown(MOST_MODES, count, "modes")
+    text += _shown(MOST_VARIABLES, len(variables(run)), "variables, by energy")
+    return Section("Modes", [text], figures=figures)
+
+
+def _energy_section(run: Run) -> Section:
+    figures: list[Picture] = [
+        (
+            f"reconstructions{suffix}",
+            f"The fluctuation of {name} in the middle sample of a split, and its reconstructions "
+            "from all the modes. In brackets: the E_k of that sample.",
+            partial(plots.reconstructions, run, name),
+        )
+        for name, suffix in _file_suffixes(run).items()
+    ]
+    needed, computed = modes_for(run, 99), run.modes["pod_energy_percent"]
+    spectrum = "The POD spectrum of the training snapshots. " + (
+        f"The line marks 99% of their energy, reached at mode {needed}."
+        if needed
+        else f"For data this large only {len(computed)} modes were computed, which hold "
+        f"{float(computed.sum()):.1f}% of the energy."
+    )
+    figures += [
+        (
+            "energy_by_modes",
+            "E_k on train and val with the first modes of the ranking, the others at zero.",
+            partial(plots.energy_by_modes, run),
+        ),
+        (
+            "energy_over_time",
+            "The E_k of each snapshot. The model was not fitted to the shaded stretches.",
+            partial(plots.energy_over_time, run),
+        ),
+        ("pod_spectrum", spectrum, partial(plots.pod_spectrum, run)),
+    ]
+    return Section("Reconstruction", tables=[scores.ranking_rows(run.metrics)], figures=figures)
+
+
+def _latents_section(run: Run) -> Section:
+    leading = _shown(MOST_MODES, run.metrics["latent_dim"], "modes")
+    first = ", for the first plane or profile of each snapshot" * bool(run.layout.sample_axes)
+    figures: list[Picture] = [
+        (
+            "correlation",
+            "The latents' absolute correlation matrix on train and val. In brackets: det_R.",
+            partial(plots.correlation, run),
+        ),
+        (
+            "latent_pdfs",
+            "The latents' probability densities on train and val, each divided by its peak. "
+            "A collapsed latent hardly varies, and carries no information.",
+            partial(plots.latent_pdfs, run),
+        ),
+        (
+            "latent_series",
+            f"The latents over time{first}.{leading}",
+            partial(plots.latent_series, run),
+        ),
+    ]
+    if not has_spectra(run):
+        text = "There are no spectra: the record is short, unevenly sampled or not time-resolved."
+        return Section("Latents", [text], figures=figures)
+    caption = f"The latents' spectra over the whole record, by Welch's method.{leading}"
+    figures.append(("latent_spectra", caption, partial(plots.latent_spectra, run)))
+    return Section("Latents", figures=figures)
+
+
+def _describe(run: Run) -> str:
+    layout, source = run.layout, run.config["data"]["path"] or "a Dataset in memory"
+    grid = " × ".join(f"{layout.sizes[axis]:,} {axis}" for axis in layout.feature_axes)
+    counts = ", ".join(f"{n:,} {split}" for split, n in run.metrics["data"]["snapshots"].items())
+    return f"{', '.join(layout.variables)} on {grid} points, from {source}. Snapshots: {counts}."
+
+
+def run_page(run: Run) -> Page:
+    metrics = run.metrics
+    record, record_cautions = record_section(run)
+    tables = [scores.score_rows(metrics)]
+    tables += [scores.variable_rows(metrics)] * (len(metrics["variables"]) > 1)
+    channel = channel_figures(run)
+    sections = [
+        Section(
+            "Verdict",
+            [_verdict(run), " ".join(scores.meaning(metrics))],
+            [*scores.cautions(metrics), *record_cautions],
+            tables,
+        ),
+        _modes_section(run),
+        *([Section("Wall-normal structure", figures=channel)] if channel else []),
+        _energy_section(run),
+        _latents_section(run),
+        record,
+    ]
+    if run.history:
+        caption = "The loss, and the scores on val, at each validation."
+        caption += " Dotted lines part the stages." * (run.history[-1]["stage"] > 1)
+        figure: Picture = ("training", caption, partial(plots.training, run))
+        sections.append(Section("Training", figures=[figure]))
+    config = yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True)
+    sections.append(Section("Settings", [f"Run folder: {run.path.name}"], listing=config))
+    return Page(f"{model_name(metrics)}, d = {metrics['latent_dim']}", _describe(run), sections)
+
+
+def write_run_report(run: Run) -> None:
+    write_page(run_page(run), run.folder.report)

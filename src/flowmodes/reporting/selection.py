@@ -1,0 +1,89 @@
+"""Which of the compared runs a figure shows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from flowmodes.data.store import open_zarr
+from flowmodes.plots.results import Results, Saved, variables
+from flowmodes.plots.spatial import same_examples
+from flowmodes.reporting.settings import Settings, run_name
+from flowmodes.runs.folder import RunFolder
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Entry:
+    """A finished run."""
+
+    folder: RunFolder
+    row: int  # in the table, from 0
+    model: str
+    settings: Settings
+    kind: str  # its name, without the seed
+    name: str  # its own
+
+    @cached_property
+    def results(self) -> Saved:
+        return Saved(open_zarr(self.folder.modes), self.folder.metrics())
+
+
+def spread(items: Sequence[T], count: int) -> list[T]:
+    return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))]
+
+
+def some_runs(entries: list[Entry], count: int) -> list[Entry]:
+    """At most `count` runs from first to last, with one of each model among them."""
+    if len(entries) <= count:
+        return entries
+    firsts = list({entry.model: entry for entry in entries[::-1]}.values())[:count]
+    others = [entry for entry in entries if entry not in firsts]
+    chosen = firsts + spread(others[::-1], count - len(firsts))
+    return sorted(chosen, key=lambda entry: entry.row)
+
+
+def by_name(entries: list[Entry]) -> dict[str, Results]:
+    brief: dict[str, Results] = {entry.kind: entry.results for entry in entries}
+    return brief if len(brief) == len(entries) else {each.name: each.results for each in entries}
+
+
+def by_record(entries: list[Entry]) -> list[list[Entry]]:
+    """Sets of runs with the same snapshots, variables and split; the largest first."""
+
+    def same(a: Results, b: Results) -> bool:
+        return (
+            set(variables(a)) == set(variables(b))
+            and a.modes["weight"].sizes == b.modes["weight"].sizes
+            and np.array_equal(a.modes["split"], b.modes["split"])
+            and same_examples(a, b, variables(a)[0])
+        )
+
+    groups: list[list[Entry]] = []
+    for entry in entries:
+        group = next((each for each in groups if same(each[0].results, entry.results)), None)
+        if group is None:
+            groups.append(group := [])
+        group.append(entry)
+    return sorted(groups, key=len, reverse=True)
+
+
+def finished_runs(
+    jobs: list[RunFolder], table: pd.DataFrame, settings: list[Settings], keys: list[str]
+) -> list[Entry]:
+    entries = []
+    for row in np.flatnonzero(table["status"] == "finished").tolist():
+        model, own = jobs[row].metrics()["model"], settings[row]
+        kind, name = (
+            run_name(model, own, each) for each in (keys, [*keys, *own.keys() & {"seed"}])
+        )
+        entries.append(Entry(jobs[row], row, model, own, kind, name))
+    repeats = Counter(entry.name for entry in entries)
+    for entry in entries:
+        entry.name += f" #{entry.row + 1}" * (repeats[entry.name] > 1)
+    return entries

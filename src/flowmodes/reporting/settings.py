@@ -1,0 +1,73 @@
+"""What sets compared runs apart, and the names that follow from it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from flowmodes.names import model_name
+from flowmodes.plots.comparison import SYMBOLS
+from flowmodes.runs.folder import Config
+
+ABSENT = "-"
+# These change neither the model nor its scores.
+INCIDENTAL = {"format_version", "job", "report", "objective", "threads", "callbacks"} | {
+    "_target_",
+    "memory_mb",
+    "enable_progress_bar",
+}
+FOR_NETWORKS = {"optimizer", "trainer", "network", "batch_size"}
+LINEAR = ("pod", "ica")
+# Names rely on these first; those that a run chose for itself, such as its epochs, come last.
+LEADING = ("model", "model.beta", "model.latent_dim", "network", "data.path")
+
+Settings = dict[str, Any]
+
+
+def _flat(config: Config, skipped: set[str], prefix: str = "") -> Settings:
+    found: Settings = {}
+    for key, value in config.items():
+        if key in skipped:
+            continue
+        if isinstance(value, dict):
+            found |= _flat(value, skipped, f"{prefix}{key}.")
+        else:
+            name = prefix[:-1] if key == "name" else f"{prefix}{key}"
+            found[name] = value if isinstance(value, int | float) else str(value)
+    return found
+
+
+def varied_settings(configs: Sequence[Config]) -> list[Settings]:
+    """Each run's value of every setting in which the runs differ."""
+    flat = [
+        _flat(
+            config, INCIDENTAL | FOR_NETWORKS if config["model"]["name"] in LINEAR else INCIDENTAL
+        )
+        for config in configs
+    ]
+    swept = [key for config in configs for key in config.get("job", {}).get("settings", {})]
+    keys = dict.fromkeys([*LEADING, *swept, *(key for each in flat for key in each)])
+    varied = [key for key in keys if len({each[key] for each in flat if key in each}) > 1]
+    return [{key: each.get(key, ABSENT) for key in varied} for each in flat]
+
+
+def telling_keys(settings: Sequence[Settings]) -> list[str]:
+    """The settings that are needed to tell the runs apart, besides the seed."""
+
+    def kinds(keys: list[str]) -> int:
+        return len({tuple(each[key] for key in keys) for each in settings})
+
+    keys: list[str] = []
+    for key in settings[0]:
+        if key in SYMBOLS or (key != "seed" and kinds([*keys, key]) > kinds(keys)):
+            keys.append(key)
+    return keys
+
+
+def run_name(model: str, settings: Settings, keys: Sequence[str]) -> str:
+    """Such as `βVAE, β=0.02, d=10`."""
+    parts = [model_name({"model": model})]
+    for key in keys:
+        if key != "model" and settings[key] != ABSENT:
+            value = str(settings[key])
+            value = value.rsplit("/", 1)[-1] if key == "data.path" else value
+            parts.append(f"{SYMBOLS.get(key, key.rsplit('.', 1)[-1])}={value}")
+    return ", ".join(parts)
