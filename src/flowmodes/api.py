@@ -35,7 +35,8 @@ def _plain(value: Any) -> Any:
 
 def _dotted(config: Config, settings: dict[str, Any]) -> dict[str, Any]:
     """The settings under their full keys. `latent_dim` is short for `model.latent_dim`."""
-    known, found = set(dotted_keys(config)), {}
+    known = set(dotted_keys(config))
+    found: dict[str, Any] = {}
     for name, value in settings.items():
         if isinstance(value, dict):
             found |= {f"{name}.{key}": _plain(item) for key, item in value.items()}
@@ -96,7 +97,7 @@ def load(path: str | Path, trust: bool = False) -> Run:
 def resume(
     path: str | Path, source: Source | None = None, *, trust: bool = False, **settings: Any
 ) -> Run:
-    """Continue a run, or with `max_epochs` train it on. A run fitted to a Dataset needs it again."""
+    """Continue a run, or train it on to `max_epochs`. One fitted to a Dataset needs it again."""
     folder = RunFolder(path)
     config = work_left(folder, _dotted(folder.config(), settings), trust)
     return run_job(folder, config, source) if config else Run(path, trust)

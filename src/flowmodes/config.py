@@ -91,7 +91,7 @@ def config_errors() -> Iterator[None]:
 
 @contextmanager
 def hydra_app(config_dir: str | Path | None = None) -> Iterator[Hydra]:
-    """Hydra over conf/ and the user's folder. Any Hydra program around this one is left as it was."""
+    """Hydra over conf/ and the user's folder. A Hydra program around it is left as it was."""
     search_path = create_config_search_path(str(CONF))
     if config_dir is not None:
         if not Path(config_dir).is_dir():
@@ -109,7 +109,7 @@ def hydra_app(config_dir: str | Path | None = None) -> Iterator[Hydra]:
             yield Hydra.create_main_hydra2("flowmodes", search_path)
     finally:
         GlobalHydra.instance().hydra = outer
-        version.VersionBase.instance().version_base = base  # type: ignore[attr-defined]
+        version.VersionBase.instance().version_base = base
 
 
 def parse_overrides(overrides: Sequence[str]) -> list[Override]:

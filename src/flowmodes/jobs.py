@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def resume_hint(path: Path, *arguments: str) -> Iterator[None]:
-    """Add the command that continues `path` to an interruption, or to an error such as a full disk."""
+    """Add the command that continues `path` to an interruption, or to a full disk's error."""
     try:
         yield
     except (KeyboardInterrupt, OSError, MemoryError) as stop:

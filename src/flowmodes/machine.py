@@ -1,6 +1,8 @@
 """How much of this machine a run may use."""
 
+import ctypes
 import os
+import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -52,7 +54,7 @@ def cores() -> int:
 
 
 def visible_gpus() -> list[str]:
-    """Values for CUDA_VISIBLE_DEVICES, found without starting CUDA, which a fork would not survive."""
+    """Values for CUDA_VISIBLE_DEVICES, found without CUDA, which does not survive a fork."""
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return [
             gpu for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if gpu not in ("", "-1")
@@ -62,3 +64,14 @@ def visible_gpus() -> list[str]:
     query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
     listed = subprocess.run(query, capture_output=True, text=True, check=False)
     return listed.stdout.split() if listed.returncode == 0 else []
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's arrays back to the system, only to fault them in again.
+
+    This cannot be undone, so the command line does it and the Python API does not.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * MEGABYTE)
+        ctypes.CDLL(None).mallopt(trim_threshold, 512 * MEGABYTE)

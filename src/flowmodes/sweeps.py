@@ -1,7 +1,9 @@
 """Plans a sweep, hands its jobs to Hydra's sweeper and launcher, and sums it up."""
 
+import itertools
+import math
 import shutil
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
@@ -9,7 +11,7 @@ from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from flowmodes.config import group_keys, parse_overrides, to_plain
 from flowmodes.errors import FlowmodesError
@@ -24,12 +26,8 @@ from flowmodes.runs.sweep import SweepFolder
 MAX_JOBS = 10_000
 
 
-class JobFailed(FlowmodesError):
-    """Tells a sweeper plug-in that a job has no score. The job's folder has the cause."""
-
-
-def quoted(text: object) -> str:
-    return QuotedString(str(text), Quote.single).with_quotes()
+class NoScore(FlowmodesError):
+    """Tells a sweeper plug-in that a job failed. NaN would end an Optuna study."""
 
 
 def score(metrics: dict[str, Any], objective: str) -> float:
@@ -37,47 +35,9 @@ def score(metrics: dict[str, Any], objective: str) -> float:
     value: Any = metrics
     for key in objective.split("."):
         value = value.get(key) if isinstance(value, dict) else None
-    # Not NaN, which would end an Optuna study.
     if not isinstance(value, int | float):
-        raise JobFailed(f"objective={objective} is not a figure of this run's metrics.json.")
+        raise NoScore(metrics.get("error") or f"objective={objective} is not in metrics.json.")
     return value
-
-
-def _job_config(composed: DictConfig, hydra: Any, swept: list[str], workers: int) -> Config:
-    overrides = parse_overrides(list(hydra.overrides.task))
-    settings = {each.key_or_group: each.value() for each in overrides if each.key_or_group in swept}
-    config = to_plain(composed)
-    config["job"] = {
-        "number": hydra.job.num,
-        "settings": settings,
-        "overrides": list(hydra.overrides.task),
-    }
-    if workers > 1:
-        config["trainer"]["enable_progress_bar"] = False
-    return config
-
-
-def _task(sweep: SweepFolder, swept: list[str], on_cluster: bool, composed: DictConfig) -> float:
-    """One job, as Hydra's launchers call it. A job that exists goes on, as after a requeue."""
-    hydra = HydraConfig.get()
-    folder = RunFolder(hydra.runtime.output_dir)
-    config = _job_config(composed, hydra, swept, sweep.workers)
-    if is_follower(config):
-        from flowmodes.runs.fitting import follow
-
-        if folder.metrics()["status"] != "finished":
-            follow(folder)
-        return 0.0
-    if not folder.config_file.exists():
-        folder.create(config)
-    _check_same(folder, config)
-    if folder.status() != "finished":
-        # A cluster job is a process of its own already, and must keep submitit's signal handlers.
-        if on_cluster:
-            run_job(folder, folder.config(), sweep=sweep)
-        elif not run_isolated(folder, folder.config(), sweep):
-            raise JobFailed(folder.path.name)
-    return score(folder.metrics(), config["objective"])
 
 
 def _check_same(folder: RunFolder, config: Config) -> None:
@@ -91,28 +51,112 @@ def _check_same(folder: RunFolder, config: Config) -> None:
         )
 
 
-def _for_any_model(overrides: list[Override], models_swept: bool) -> list[str]:
+@dataclass
+class Plan:
+    """What a sweep's jobs have in common. Launchers send it to their workers."""
+
+    sweep: SweepFolder
+    swept: list[str]  # the keys that vary
+    workers: int
+    on_cluster: bool
+    searching: bool  # whether a sweeper plug-in chooses the jobs by their scores
+
+    def job_config(self, composed: DictConfig, hydra: Any) -> Config:
+        overrides = list(hydra.overrides.task)
+        values = {each.key_or_group: each.value() for each in parse_overrides(overrides)}
+        settings = {
+            key: value if isinstance(value, int | float) else str(value)
+            for key, value in values.items()
+            if key in self.swept
+        }
+        config = to_plain(composed)
+        config["job"] = {"number": hydra.job.num, "settings": settings, "overrides": overrides}
+        if self.workers > 1:
+            config["trainer"]["enable_progress_bar"] = False
+        return config
+
+    def train(self, composed: DictConfig) -> float | None:
+        """One job, as Hydra's launchers call it. A job that exists goes on, as after a requeue."""
+        hydra = HydraConfig.get()
+        folder, config = RunFolder(hydra.runtime.output_dir), self.job_config(composed, hydra)
+        unfinished = folder.metrics()["status"] != "finished"
+        if is_follower(config):
+            from flowmodes.runs.fitting import follow
+
+            if unfinished:
+                follow(folder)
+            return None
+        if not folder.config_file.exists():
+            folder.create(config)
+        _check_same(folder, config)
+        if unfinished:
+            # A cluster job is its own process already, and must keep submitit's signal handlers.
+            run = run_job if self.on_cluster else run_isolated
+            run(folder, folder.config(), sweep=self.sweep)
+        try:
+            return score(folder.metrics(), config["objective"])
+        except NoScore:
+            if self.searching:
+                raise
+            return None
+
+
+def _quoted(text: object) -> str:
+    return QuotedString(str(text), Quote.single).with_quotes()
+
+
+def _for_any_model(overrides: list[Override]) -> list[str]:
     """Let `model=ae,beta_vae model.beta=0.01` mean that β is for the models that have one."""
-    shared = group_keys("model") if models_swept else set()
-    lines = [str(each.input_line) for each in overrides]
-    return [f"++{line}" if line.split("=")[0] in shared else line for line in lines]
+    keys, lines = group_keys("model"), [str(each.input_line) for each in overrides]
+    return [f"++{line}" if line.split("=")[0] in keys else line for line in lines]
 
 
-def _grid(arguments: list[Override]) -> list[list[str]]:
+def _grid(lines: list[str]) -> list[list[str]]:
     """Every job's overrides, as Hydra's own sweeper will make them."""
-    count = 1
-    for each in {each.key_or_group: each for each in arguments}.values():
-        if each.is_discrete_sweep():
-            count *= sum(
-                1 for _ in zip(each.sweep_string_iterator(), range(MAX_JOBS + 1), strict=False)
-            )
-    if count > MAX_JOBS:
+    arguments = [each for each in parse_overrides(lines) if not each.is_hydra_override()]
+    lengths = {
+        each.key_or_group: len(list(itertools.islice(each.sweep_string_iterator(), MAX_JOBS + 1)))
+        for each in arguments
+        if each.is_discrete_sweep()
+    }
+    if math.prod(lengths.values()) > MAX_JOBS:
         raise FlowmodesError(f"A sweep may have at most {MAX_JOBS:,} jobs. Use fewer values.")
     return BasicSweeper.split_arguments(arguments, None)[0]
 
 
-def finish_sweep(sweep: SweepFolder) -> int:
-    """Print and write the summary. Returns the exit status."""
+def _workers(launcher: DictConfig, jobs: int | None) -> int:
+    """How many jobs will run side by side on this machine."""
+    if "joblib" in launcher._target_:
+        wanted = launcher.n_jobs if launcher.n_jobs > 0 else len(visible_gpus()) or cores()
+        return min(wanted, jobs or wanted)
+    # submitit's local executor starts every job at once.
+    return (jobs or 1) if launcher._target_.endswith("LocalLauncher") else 1
+
+
+def _write_jobs(hydra: Hydra, main: DictConfig, grid: list[list[str]], plan: Plan) -> None:
+    """Write every job's folder at the start, so that `resume` finds those that never ran."""
+    new: dict[Any, Config] = {}
+    for number, job in enumerate(grid):
+        composed = hydra.config_loader.load_sweep_config(main, job)
+        composed.hydra.job.num = composed.hydra.job.id = number
+        config = plan.job_config(composed, composed.hydra)
+        if is_distributed(config) and not plan.on_cluster:
+            raise FlowmodesError(
+                "In a sweep, several devices for each job need hydra/launcher=slurm. "
+                "On one machine, hydra/launcher=joblib gives each GPU its own job."
+            )
+        folder = RunFolder(plan.sweep.path / str(composed.hydra.sweep.subdir))
+        if folder.config_file.exists():
+            _check_same(folder, config)
+        else:
+            new.setdefault(folder.path, config)
+    plan.sweep.create(plan.workers)
+    for path, config in new.items():
+        RunFolder(path).create(config)
+
+
+def finish_sweep(sweep: SweepFolder) -> None:
+    """Print and write the summary, and fail if any job did."""
     from flowmodes.reporting.sweep_summary import format_summary, summary_table, write_summary
 
     jobs = sweep.jobs()
@@ -132,75 +176,39 @@ def finish_sweep(sweep: SweepFolder) -> int:
             "`flowmodes resume` on the sweep's folder tries them again."
         )
     shutil.rmtree(sweep.cache, ignore_errors=True)
-    return 0
 
 
-def run_sweep(hydra: Hydra, config_name: str, overrides: list[str], main: DictConfig) -> int:
-    """`main` is the sweep's own config, without the swept overrides."""
-    given = parse_overrides(overrides)
-    preset = [f"{key}={value}" for key, value in (main.hydra.sweeper.get("params") or {}).items()]
-    final = {each.key_or_group: each for each in [*parse_overrides(preset), *given]}
-    swept = [key for key, each in final.items() if each.is_sweep_override()]
+def run_sweep(hydra: Hydra, config_name: str, overrides: list[str], main: DictConfig) -> None:
+    """`main` holds the sweep's own Hydra settings."""
     sweep = SweepFolder(main.hydra.sweep.dir)
     if RunFolder(sweep.path).config_file.exists():
         raise FlowmodesError(f"{sweep.path} holds a run. Choose another hydra.sweep.dir.")
-
-    launcher = main.hydra.launcher._target_
-    fixed = ",".join(quoted(key) for key in final if key not in swept)
+    preset = [f"{key}={value}" for key, value in (main.hydra.sweeper.get("params") or {}).items()]
+    final = {each.key_or_group: each for each in parse_overrides([*preset, *overrides])}
+    swept = [key for key, each in final.items() if each.is_sweep_override()]
+    fixed = ",".join(_quoted(key) for key in final if key not in swept)
     overrides = [
-        *_for_any_model(given, "model" in swept),
-        f"hydra.sweep.dir={quoted(sweep.path)}",
+        *(_for_any_model(parse_overrides(overrides)) if "model" in swept else overrides),
+        f"hydra.sweep.dir={_quoted(sweep.path)}",
         f"hydra.job.config.override_dirname.exclude_keys=[{fixed}]",
         "hydra.mode=MULTIRUN",
     ]
-    arguments = parse_overrides(
-        [*preset, *(line for line in overrides if not line.lstrip("+~").startswith("hydra"))]
-    )
-    grid = _grid(arguments) if main.hydra.sweeper._target_.endswith(".BasicSweeper") else []
-    workers = 1
-    if "joblib" in launcher:
-        asked = main.hydra.launcher.n_jobs
-        workers = asked if asked > 0 else len(visible_gpus()) or cores()
-        workers = min(workers, len(grid) or workers)
-        overrides.append(f"hydra.launcher.n_jobs={workers}")
-    elif launcher.endswith("LocalLauncher"):
-        workers = len(grid) or 1  # it starts every job at once
+    searching = not main.hydra.sweeper._target_.endswith(".BasicSweeper")
+    grid = [] if searching else _grid([*preset, *overrides])
+    launcher = main.hydra.launcher
+    workers = _workers(launcher, len(grid))
+    overrides += [f"hydra.launcher.n_jobs={workers}"] if "joblib" in launcher._target_ else []
+    plan = Plan(sweep, swept, workers, "submitit" in launcher._target_, searching)
 
-    # Every job's folder is written first, so that `resume` finds those that never started.
-    main = hydra.config_loader.load_configuration(config_name, overrides, RunMode.MULTIRUN)
-    planned: dict[Any, Config] = {}
-    for number, job in enumerate(grid):
-        composed = hydra.config_loader.load_sweep_config(main, job)
-        composed.hydra.job.num = composed.hydra.job.id = number
-        config = _job_config(composed, composed.hydra, swept, workers)
-        if is_distributed(config) and "submitit" not in launcher:
-            raise FlowmodesError(
-                "In a sweep, several devices for each job need hydra/launcher=slurm. "
-                "On one machine, hydra/launcher=joblib gives each GPU its own job."
-            )
-        folder = RunFolder(sweep.path / str(OmegaConf.select(composed, "hydra.sweep.subdir")))
-        if folder.config_file.exists():
-            _check_same(folder, config)
-        else:
-            planned.setdefault(folder.path, config)
     with resume_hint(sweep.path):
-        for path, config in planned.items():
-            RunFolder(path).create(config)
-        sweep.create(workers)
+        main = hydra.config_loader.load_configuration(config_name, overrides, RunMode.MULTIRUN)
+        _write_jobs(hydra, main, grid, plan)
         print(f"Sweep in {sweep.path}", flush=True)
         try:
-            hydra.multirun(
-                config_name,
-                partial(_task, sweep, swept, "submitit" in launcher),
-                overrides,
-                with_log_configuration=False,
-            )
+            hydra.multirun(config_name, plan.train, overrides, with_log_configuration=False)
         except Exception as error:
-            # Hydra repeats the first job's failure after the others have run; the summary has them all.
-            if all(job.status() == "finished" for job in sweep.jobs()) and not (
-                grid and isinstance(error, JobFailed)
-            ):
+            # Hydra repeats the first job's failure at the end; the summary has every one.
+            if all(job.status() == "finished" for job in sweep.jobs()):
                 raise
-            if not isinstance(error, FlowmodesError):
-                print(f"The launcher reported: {str(error).strip().splitlines()[0]}")
-        return finish_sweep(sweep)
+            print(f"The launcher reported: {str(error).strip().partition(chr(10))[0]}")
+        finish_sweep(sweep)

@@ -1,4 +1,4 @@
-"""Logs E_k, det_R, the active count, the ranking and pictures of the modes after each validation."""
+"""Logs E_k, det_R, the active count, the ranking and mode images after each validation."""
 
 import math
 from typing import Any

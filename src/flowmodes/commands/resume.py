@@ -6,7 +6,7 @@ from typing import Any
 from flowmodes.config import absolute, parse_overrides
 from flowmodes.errors import FlowmodesError
 from flowmodes.jobs import resume_hint, run_isolated, run_job
-from flowmodes.machine import cores
+from flowmodes.machine import cores, keep_freed_memory
 from flowmodes.runs.classes import require_trust
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.ranks import is_follower
@@ -47,7 +47,8 @@ def _resume_sweep(sweep: SweepFolder, changes: dict[str, Any], trust: bool) -> i
         require_trust(job.config(), job.path, trust)  # the report opens them all
     parallel = Parallel(n_jobs=max(1, min(sweep.workers, cores(), len(left))), batch_size=1)
     succeeded = parallel(delayed(run_isolated)(job, config, sweep) for job, config in left)
-    return finish_sweep(sweep) or int(not all(succeeded))
+    finish_sweep(sweep)
+    return int(not all(succeeded))
 
 
 def main(argv: list[str]) -> int | None:
@@ -60,13 +61,16 @@ def main(argv: list[str]) -> int | None:
     parser.add_argument("overrides", nargs="*", default=[], help="such as trainer.max_epochs=200")
     parser.add_argument("--trust", action="store_true", help="run classes that the config names")
     args = parser.parse_intermixed_args(argv)
+    keep_freed_memory()
     folder, sweep = RunFolder(args.folder), SweepFolder(args.folder)
     if not sweep.exists and is_follower(folder.config()):
         from flowmodes.runs.fitting import follow
 
         require_trust(folder.config(), folder.path, args.trust)
-        return follow(folder)
+        follow(folder)
+        return None
     with resume_hint(folder.path, *args.overrides, *["--trust"] * args.trust):
         if sweep.exists:
             return _resume_sweep(sweep, _changes(args.overrides), args.trust)
-        return _resume_run(folder, _changes(args.overrides), args.trust)
+        _resume_run(folder, _changes(args.overrides), args.trust)
+    return None

@@ -13,14 +13,14 @@ from omegaconf import DictConfig
 from flowmodes.config import CONF, hydra_app, parse_overrides, to_plain
 from flowmodes.errors import FlowmodesError
 from flowmodes.jobs import resume_hint, start_job
-from flowmodes.runs.folder import RunFolder
+from flowmodes.machine import keep_freed_memory
+from flowmodes.runs.folder import Config, RunFolder
 from flowmodes.runs.ranks import is_follower, launched_externally
 from flowmodes.runs.sweep import SweepFolder
 from flowmodes.sweeps import run_sweep
 
 
-def _train(composed: DictConfig) -> None:
-    folder, config = RunFolder(HydraConfig.get().runtime.output_dir), to_plain(composed)
+def _train(folder: RunFolder, config: Config) -> None:
     if is_follower(config):
         from flowmodes.runs.fitting import follow
 
@@ -41,10 +41,10 @@ def _ask_hydra(flags: list[str], overrides: list[str]) -> None:
     sys.argv[1:] = (
         [*flags, *overrides] if {"-sc", "--shell-completion"} & set(flags) else [*overrides, *flags]
     )
-    hydra.main(str(CONF), "config", version_base="1.3")(_train)()
+    hydra.main(str(CONF), "config", version_base="1.3")(lambda _: None)()
 
 
-def main(argv: list[str]) -> int | None:
+def main(argv: list[str]) -> None:
     parser = get_args_parser()
     parser.prog = "flowmodes train"
     args = parser.parse_intermixed_args(argv)
@@ -53,6 +53,7 @@ def main(argv: list[str]) -> int | None:
         return _ask_hydra([word for word in argv if word not in overrides], overrides)
     if args.config_path:
         raise FlowmodesError("Use --config-dir, which adds your configs to the built-in ones.")
+    keep_freed_memory()
     if args.config_dir:
         sys.path.append(str(Path(args.config_dir).resolve()))  # for classes beside the configs
 
@@ -73,5 +74,14 @@ def main(argv: list[str]) -> int | None:
             raise FlowmodesError(
                 "Ranks that are started one by one need a shared hydra.run.dir=FOLDER."
             )
-        app.run(name, _train, [*overrides, "hydra.mode=RUN"], with_log_configuration=False)
-    return None
+        failures = []
+
+        def task(composed: DictConfig) -> None:
+            try:
+                _train(RunFolder(HydraConfig.get().runtime.output_dir), to_plain(composed))
+            except Exception as error:
+                failures.append(error)  # raised below, since Hydra would add a line of its own
+
+        app.run(name, task, [*overrides, "hydra.mode=RUN"], with_log_configuration=False)
+        if failures:
+            raise failures[0]

@@ -1,6 +1,7 @@
 """The one DataModule that every model uses."""
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -163,9 +164,8 @@ class FlowDataModule(LightningDataModule):
         self._pods[exact, count] = pod
         return pod
 
-    def reduce(self, exact: int, count: int) -> Tensor:
-        """From now on, give batches of POD coefficients (see `project`). Returns the modes."""
-        modes = torch.from_numpy(self.pod(exact, count).modes[:count])
+    def reduce(self, modes: Tensor) -> None:
+        """From now on, give batches of coefficients (see `project`) of these orthonormal modes."""
 
         def compute() -> dict[str, Any]:
             everything = self.samples.pieces(np.arange(len(self.survey.empty)))
@@ -177,9 +177,8 @@ class FlowDataModule(LightningDataModule):
                 "train": torch.cat([project(x, modes) for x in self.training_matrix()]),
             }
 
-        state = self._cache.get(f"coefficients-{max(exact, EXACT_MODES)}-{count}", compute)
+        state = self._cache.get(f"coefficients-{zlib.crc32(modes.numpy().data):08x}", compute)
         self._reduced = Samples.in_memory(state["all"]), Samples.in_memory(state["train"])
-        return modes
 
     @property
     def network_samples(self) -> Samples:

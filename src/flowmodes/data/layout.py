@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -159,4 +159,4 @@ class Layout:
     def from_state(cls, state: dict[str, Any]) -> "Layout":
         coords = {name: (d, values.numpy(), a) for name, (d, values, a) in state["grid"].items()}
         fold = state["fold"] and Fold(**state["fold"])
-        return cls(**state | {"grid": xr.Dataset(coords=coords), "fold": fold})
+        return replace(cls(**state), grid=xr.Dataset(coords=coords), fold=fold)

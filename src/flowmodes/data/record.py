@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Survey:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Survey":
-        return cls(**state | {"scaling": Scaling(**state["scaling"])})
+        return replace(cls(**state), scaling=Scaling(**state["scaling"]))
 
 
 def _first_values(reader: Reader, stored: list[np.ndarray]) -> Tensor | None:
@@ -63,7 +63,7 @@ def survey(
         start, stop = span.start * per_time, span.stop * per_time
         stored = reader.stored(span)
         for channel, values in enumerate(stored):
-            checksums[channel] = zlib.crc32(np.ascontiguousarray(values), checksums[channel])
+            checksums[channel] = zlib.crc32(np.ascontiguousarray(values).data, checksums[channel])
         if first is None and (first := _first_values(reader, stored)) is not None:
             centre = first
         block = reader.centred(stored, centre, None if keep is None else keep[start:stop])

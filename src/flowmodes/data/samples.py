@@ -39,7 +39,7 @@ class Samples:
         ]
 
     def pieces(self, rows: np.ndarray, size: int | None = None) -> Iterator[Tensor]:
-        """The ascending `rows`, at most `size` at a time. Pieces may be views: do not change them."""
+        """The ascending `rows`, at most `size` at a time. Pieces may be views, for reading only."""
         size = size or max(1, PIECE_VALUES // math.prod(self.shape))
         for block, places in self.by_block(rows):
             values = self.load(block)

@@ -103,7 +103,7 @@ def fit_scaling(
             raise FlowmodesError(f"{name} has huge values. Mark missing ones with NaN instead.")
         if scale[channel] <= 1e-13 * level[group].max():
             raise FlowmodesError(
-                f"{', '.join(shared)} is constant in time (its fluctuations have rank 0), so it has "
-                "no modes. Choose other data.variables or another record."
+                f"{', '.join(shared)} is constant in time (its fluctuations have rank 0), so "
+                "it has no modes. Choose other data.variables or another record."
             )
     return Scaling(mean, scale, weight)

@@ -9,12 +9,13 @@ import xarray as xr
 from flowmodes.data.store import field_names
 from flowmodes.errors import FlowmodesError
 
-_DIRECTION = dict(zip("xyzuvw", "xyzxyz", strict=True))
+_DIRECTION = dict(zip("xyzuvwijk", "xyzxyzxyz", strict=True))
 _STEM = r"(?P<stem>u|v|ub|vel|velocity)"
-# In order of preference: u, v, w; then Ux, VX, U:0, velocity_x; then x-velocity.
+# In order of preference: u, v, w; then Ux, VX, U:0, velocity_x; Velocity[i]; x-velocity.
 _SPELLINGS = [
     re.compile(r"(?P<stem>)(?P<index>[uvw])"),
     re.compile(_STEM + r"[ _:.\-\[]?(?P<index>[xyzuvw0-3])\]?"),
+    re.compile(r"(?P<stem>velocity)\[(?P<index>[ijk])\]"),
     re.compile(r"(?P<index>[xyzuvw])[ _\-]?(?P<stem>vel|velocity)"),
 ]
 # uf and vf, u10 and v10: velocity only when both of a pair are there.

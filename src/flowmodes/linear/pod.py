@@ -54,6 +54,7 @@ def _leading(matrix: np.ndarray, count: int, spectrum: bool) -> tuple[np.ndarray
 
 def _direct(blocks: Blocks, tall: bool, count: int, spectrum: bool, dtype: type) -> Pod:
     """Solve the covariance matrix, or for few samples their Gram matrix (method of snapshots)."""
+    parts: Iterable[np.ndarray]
     if tall:
         parts = (block.astype(dtype, copy=False) for block in blocks())
         product = sum(((part.T @ part).astype(np.float64) for part in parts), np.zeros(()))
@@ -81,7 +82,8 @@ def _iterative(blocks: Blocks, features: int, count: int, exact: int, dtype: typ
     width = min(count + max(8, count // 4), features)
     start = np.random.default_rng(0).standard_normal((width, features), dtype=np.float32)
     new = linalg.qr(start.T.astype(dtype), mode="economic")[0].T
-    basis = images = np.empty((0, features), dtype)
+    basis: np.ndarray = np.empty((0, features), dtype)
+    images = basis
     for _ in range(MAX_PASSES):
         image, total = np.zeros_like(new), 0.0
         for block in blocks():

@@ -8,8 +8,8 @@ DISTANCE_SAMPLES = 600
 
 def correlation_determinant(latents: np.ndarray) -> float:
     """det_R = 100 det(correlation matrix); NaN if there is no latent or one is constant."""
-    latents = latents.astype(np.float64)
-    if len(latents) < 2 or not latents.shape[1] or not latents.std(0).all():
+    latents = np.where(np.isfinite(latents), latents, np.nan).astype(np.float64)
+    if len(latents) < 2 or not latents.shape[1] or not (latents.std(0) > 0).all():
         return np.nan
     determinant = np.linalg.det(np.atleast_2d(np.corrcoef(latents, rowvar=False)))
     return float(100 * np.clip(determinant, 0, 1))

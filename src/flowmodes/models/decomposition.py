@@ -18,7 +18,7 @@ def only(latents: Tensor, keep: Sequence[int] | None) -> Tensor:
 
 
 class Decomposition(nn.Module):
-    """Maps scaled fluctuations (sample, channel, *features) to latents (sample, latent) and back."""
+    """Maps scaled samples (sample, channel, *features) to latents (sample, latent) and back."""
 
     ranked: ClassVar[bool] = True  # whether the latents come in their own order
     variational: ClassVar[bool] = False

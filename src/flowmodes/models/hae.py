@@ -19,7 +19,7 @@ class HierarchicalAutoencoder(Autoencoder):
     """
 
     ranked: ClassVar[bool] = True
-    effort: ClassVar[float] = 0.4
+    effort: ClassVar[float] = 0.3
 
     @property
     def stages(self) -> int:

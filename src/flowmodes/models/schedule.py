@@ -35,6 +35,7 @@ class Progress:
     epoch: int = 0
     best_loss: float = math.inf
     best_epoch: int = 0
+    waiting_since: int = 0
 
     @classmethod
     def start(cls, epochs: int) -> "Progress":
@@ -47,11 +48,12 @@ class Progress:
     def extend(self, epochs: int) -> None:
         if epochs != self.plan:
             self.plan = self.end = epochs
-            self.best_epoch = self.epoch  # patience starts afresh
+            self.waiting_since = self.epoch
 
     def ramp(self, share: float, fraction: float) -> float:
-        """From 0 to 1 over the first `share` of the epochs, at this `fraction` of the current one."""
-        return min(1.0, (self.epoch + fraction) / (share * self.first_plan)) if share else 1.0
+        """From 0 to 1 over the first `share` of the epochs, at this `fraction` of this one."""
+        length = share * self.first_plan
+        return min(1.0, (self.epoch + fraction) / length) if length else 1.0
 
     def rate(self, recipe: Recipe, batch: int, batches: int) -> float:
         left = self.end - self.epoch - batch / batches
@@ -61,8 +63,8 @@ class Progress:
     def judge(self, loss: float, epoch: int, recipe: Recipe) -> bool:
         """Record the validation loss after `epoch` epochs. Returns whether it is the best yet."""
         if loss < self.best_loss:
-            self.best_loss, self.best_epoch = loss, epoch
+            self.best_loss, self.best_epoch, self.waiting_since = loss, epoch, epoch
             return True
-        if recipe.patience is not None and epoch - self.best_epoch >= recipe.patience:
+        if recipe.patience is not None and epoch - self.waiting_since >= recipe.patience:
             self.end = min(self.end, epoch + math.ceil(recipe.decay * self.plan))
         return False

@@ -98,7 +98,7 @@ class StagedTraining(LightningModule):
         self.fraction = (index + 1) / batches
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = self.progress.rate(self.recipe, index, batches)
-        loss = self.loss(batch)
+        loss = self.loss(self.network.augment(batch) if hasattr(self.network, "augment") else batch)
         # Summed on the device: reading it in each step would stall a GPU.
         self._loss_sum += loss.detach()
         self._batches += 1
@@ -145,7 +145,9 @@ class StagedTraining(LightningModule):
         epoch = 0 if untrained else self.progress.epoch + 1
         if not untrained:
             logged = self.trainer.callback_metrics
-            scores = {k: float(v) for k, v in logged.items() if k.startswith("val/")}
+            scores = {
+                k: float(logged[k]) for k in ("val/E_k", "val/det_R", "val/active") if k in logged
+            }
             place = {"epoch": self.current_epoch + 1, "stage": self.stage + 1}
             self.history.append(
                 place | {"train/loss": self.train_loss} | scores | {"val/loss": loss}

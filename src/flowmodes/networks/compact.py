@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from flowmodes.checks import whole_number
 from flowmodes.linear.pod import pod_of_matrix
 from flowmodes.networks.dense import DensePair
 from flowmodes.networks.layers import Patches, SameConv
@@ -44,7 +45,7 @@ class Projection(nn.Module):
 
 
 class ResidualConv(nn.Module):
-    """x + (1×1 convolution ∘ SiLU ∘ 3×3 convolution)(x) on (batch, *cells, channel); starts as x."""
+    """Adds a 3×3 convolution, SiLU and a 1×1 convolution of x (batch, *cells, channel) to x."""
 
     def __init__(self, channels: int, hidden: int, periodic: Sequence[bool]) -> None:
         super().__init__()
@@ -84,6 +85,8 @@ class Compact(nn.Module):
         depth: int,
     ) -> None:
         super().__init__()
+        for name, value in {"cells": cells, "channels": channels, "modes": modes}.items():
+            whole_number(f"network.{name}", value, 1)
         self.patches = Patches(shape, patch_size(shape[1:], cells), periodic)
         self.channels = min(channels * shape[0], self.patches.volume)
         features = math.prod(self.patches.cells) * self.channels

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from flowmodes.checks import number, whole_number
+
 
 def _correction(inputs: int, outputs: int, width: int, depth: int) -> nn.Sequential:
     """A perceptron whose output starts at zero."""
@@ -32,6 +34,10 @@ class DensePair(nn.Module):
 
     def __init__(self, modes: int, code_dim: int, latent_dim: int, width: int, depth: int) -> None:
         super().__init__()
+        width, depth = (
+            whole_number("network.width", width, 1),
+            whole_number("network.depth", depth, 1),
+        )
         self.modes, self.code_dim = modes, code_dim
         self.linear = min(latent_dim, modes)
         self.encoder = _correction(modes, code_dim, width, max(1, depth - 2))
@@ -67,14 +73,27 @@ class PodMlp(DensePair):
         code_dim: int,
         latent_dim: int,
         modes: int,
+        windows: int,
+        noise: float,
         width: int,
         depth: int,
     ) -> None:
-        # `modes` is what was asked for; `shape` has what the data's rank allowed.
+        # `modes` and `windows` chose the basis (models.basis); `shape` has the size that it got.
         super().__init__(shape[0] - 1, code_dim, latent_dim, width, depth)
+        self.noise = number("network.noise", noise, 0, 1)
 
     def initialise(self, coefficients: Tensor) -> None:
         super().initialise(coefficients[:, :-1])
+
+    def augment(self, batch: Tensor) -> Tensor:
+        """Swap the share `noise` of each coefficient's variance for Gaussian noise.
+
+        No sample is then seen twice, so the network cannot learn the record by heart.
+        """
+        if not self.noise:
+            return batch
+        random = functional.pad(self.spread, (0, 1)) * torch.randn_like(batch)
+        return (1 - self.noise) ** 0.5 * batch + self.noise**0.5 * random
 
     def encode(self, coefficients: Tensor) -> Tensor:
         return super().encode(coefficients[:, :-1])

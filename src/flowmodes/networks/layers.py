@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-CONV = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
+CONV: dict[int, Any] = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
 
 
 def wrap(x: Tensor, periodic: Sequence[bool]) -> Tensor:
@@ -30,7 +31,7 @@ def pad_to(x: Tensor, size: Sequence[int], periodic: Sequence[bool]) -> Tensor:
 
 
 def crop_to(x: Tensor, size: Sequence[int]) -> Tensor:
-    return x[(..., *(slice(length) for length in size))]
+    return x[tuple(slice(length) for length in (*x.shape[:2], *size))]
 
 
 class SameConv(nn.Module):

@@ -43,7 +43,7 @@ class UpsampledConv(SameConv):
 
 
 class Paper(nn.Module):
-    """Five convolutions with pooling, dense layers, and five upsampling convolutions; tanh throughout.
+    """Five convolutions with pooling, dense layers, and five with upsampling; tanh throughout.
 
     Grids are padded to a multiple of 32, and the output is cropped back.
     """

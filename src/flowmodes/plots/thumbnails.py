@@ -11,7 +11,7 @@ _SIZE = 128
 def _plane(field: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
     if positions is not None:
         totals, counts = (
-            np.histogram2d(*positions, bins=_SIZE // 4, weights=weights)[0]
+            np.histogram2d(positions[0], positions[1], bins=_SIZE // 4, weights=weights)[0]
             for weights in (np.nan_to_num(field), None)
         )
         return totals.T / np.where(counts.T, counts.T, np.nan)
@@ -22,7 +22,7 @@ def _plane(field: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
 
 
 def thumbnail(field: np.ndarray, positions: np.ndarray | None = None) -> np.ndarray:
-    """An RGB image (height, width, 3) of a 1-D to 3-D field, or of points at `positions` (2, point)."""
+    """An image (height, width, RGB) of a gridded field, or of one at `positions` (2, point)."""
     plane = _plane(field, positions)[::-1]
     step, repeat = max(1, max(plane.shape) // (2 * _SIZE)), max(1, _SIZE // max(plane.shape))
     plane = plane[::step, ::step].repeat(repeat, 0).repeat(repeat, 1)

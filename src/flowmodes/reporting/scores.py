@@ -30,7 +30,7 @@ def aligned(rows: list[list[str]]) -> str:
 
 
 def score_rows(metrics: Metrics) -> list[list[str]]:
-    """The model's scores above POD's, under a header row. A star marks a score from few snapshots."""
+    """A header, the model's scores and POD's. A star marks a score from few snapshots."""
     counts = metrics["data"]["snapshots"]
     # A mean of ratios over single profiles is ruled by the quietest of them.
     key = "E_k_pooled" if metrics["data"]["profiles"] else "E_k"
@@ -118,6 +118,12 @@ def cautions(metrics: Metrics) -> list[str]:
         )
     if metrics.get("ica") and not metrics["ica"]["converged"]:
         found.append("ICA did not converge, so the modes may not be the most independent ones.")
+    # One Gaussian source is allowed, and among many modes a few are usual.
+    if (ica := metrics.get("ica")) and ica["kept"] - ica["non_gaussian"] > max(1, ica["kept"] / 4):
+        found.append(
+            f"Only {ica['non_gaussian']} of the {ica['kept']} ICA modes are clearly non-Gaussian. "
+            "The others may be arbitrary mixtures: the data is near Gaussian, or the record short."
+        )
     for key, text in {
         "missing_values": "missing values were left out of the loss and the scores.",
         "missing_samples": "wholly missing samples were left out.",
@@ -144,12 +150,9 @@ def format_run(metrics: Metrics, folder: RunFolder) -> str:
     tables += [variable_rows(metrics)] if len(metrics["variables"]) > 1 else []
     text = [" ".join(meaning(metrics)), *cautions(metrics)]
     if ica := metrics.get("ica"):
-        error = (
-            figure(ica["max_error_percent"])
-            if ica["max_error_percent"] is None
-            else f"{ica['max_error_percent']:.2f}"
-        )
-        text.insert(0, f"ICA kept {ica['kept']} modes; the largest error ε is {error}%.")
+        error = ica["max_error_percent"]
+        largest = "" if error is None else f"; the largest error ε is {error:.2f}%"
+        text.insert(0, f"ICA kept {ica['kept']} modes{largest}.")
     paths = [f"Run folder:  {folder.path}"]
     paths += [f"Report:      {folder.report}"] if folder.report.exists() else []
     paths.append(f"TensorBoard: {tensorboard_command(folder.path)}")

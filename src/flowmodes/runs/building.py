@@ -17,6 +17,7 @@ from flowmodes.data.views import read_layout
 from flowmodes.errors import FlowmodesError
 from flowmodes.machine import memory_budget_mb
 from flowmodes.models.autoencoder import Autoencoder
+from flowmodes.models.basis import choose_basis
 from flowmodes.models.decomposition import Decomposition
 from flowmodes.models.schedule import Recipe
 from flowmodes.networks.dense import PodMlp
@@ -71,9 +72,10 @@ def _basis(config: Config, data: FlowDataModule) -> Tensor | None:
     """The POD modes, if the network works on their coefficients."""
     if factory("network", config["network"]).func is PodMlp:
         d = whole_number("model.latent_dim", config["model"]["latent_dim"], 1)
-        return data.reduce(
-            d, max(whole_number("network.modes", config["network"]["modes"], 1), 2 * d)
-        )
+        network = config["network"]
+        basis, network["windows"] = choose_basis(data, d, network["modes"], network["windows"])
+        data.reduce(basis)
+        return basis
     if data.layout.is_scattered and config["network"]["_target_"].startswith("flowmodes."):
         raise FlowmodesError(
             "A CNN needs a grid, and this store holds scattered points. Use network=pod_mlp, "

@@ -40,7 +40,7 @@ def load(file: Path) -> dict[str, Any]:
         ValueError,
     ) as error:
         raise FlowmodesError(
-            f"{file} is damaged, or holds more than plain values and tensors. Restore it from a copy."
+            f"{file} is damaged, or holds more than plain values and tensors. Restore it."
         ) from error
     check_version(content.get("format_version") if isinstance(content, dict) else None, file)
     return content

@@ -108,6 +108,8 @@ def _write_results(
     if isinstance(model, LinearModel):
         figures, arrays = model.findings(data, found.ours.latents)
         metrics, modes = metrics | figures, modes.assign(arrays)
+    if isinstance(model, Autoencoder):
+        metrics["best_epoch"] = model.progress.best_epoch
     best = checkpoints.describe(data) | {
         "state_dict": dict(model.state_dict()),
         "ranking": found.ours.ranking,

@@ -64,7 +64,7 @@ def resolve_trainer(config: Config, model: Autoencoder, data: FlowDataModule) ->
 
 
 class KeepSignalHandlers(Callback):
-    """Lightning turns SIGTERM into a silent exit with status 0. This puts the process's handler back."""
+    """Puts back the process's own handlers: Lightning's turns SIGTERM into exit status 0."""
 
     def __init__(self) -> None:
         self.handlers = {

@@ -1,0 +1,169 @@
+import os
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from flows import QUIET_ARGS, SMALL_ARGS, command, shell, stored, waves
+from hypothesis import given
+from hypothesis import strategies as st
+
+import flowmodes
+from flowmodes.reporting.sweep_summary import as_text, pareto_front
+from flowmodes.runs.folder import RunFolder
+from flowmodes.runs.sweep import SweepFolder, job_name
+from flowmodes.sweeps import NoScore, score
+
+
+@pytest.fixture(scope="module")
+def common(tmp_path_factory):
+    store = stored(waves(), tmp_path_factory.mktemp("data") / "f.zarr")
+    return ["data=custom", f"data.path={store}", *QUIET_ARGS, *SMALL_ARGS]
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None
+        time.sleep(0.005)
+
+
+def test_a_sweep_over_models_and_seeds_outlives_a_bad_job(common, tmp_path):
+    swept = ["model=beta_vae,pod", "-m", "model.beta=-1", "seed=0,1", "trainer.max_epochs=2"]
+    result = shell("train", *common, *swept, f"hydra.sweep.dir={tmp_path}")
+    assert result.returncode == 1
+    assert "Traceback" not in result.stderr
+    assert "2 of 4 jobs did not finish" in result.stderr
+    table = pd.read_csv(tmp_path / "summary.csv")
+    assert list(table.run) == [f"model={m},seed={s}" for m in ("beta_vae", "pod") for s in (0, 1)]
+    assert list(table.status) == ["failed", "failed", "finished", "finished"]
+    assert "model.beta must be" in table.error[0]
+    assert list(table.pareto) == [False, False, True, True]
+    expected = flowmodes.load(tmp_path / table.run[2]).metrics["E_k"]["val"]
+    assert table.E_k_val_mean[3] == pytest.approx(expected)
+    assert table.E_k_val_std[3] == 0
+
+
+def test_a_killed_job_and_an_interrupted_sweep_are_resumed(common, tmp_path):
+    arguments = [
+        "train",
+        "-m",
+        *common,
+        "seed=0,1,2",
+        "trainer.max_epochs=60",
+        f"hydra.sweep.dir={tmp_path}",
+    ]
+    jobs = [RunFolder(tmp_path / f"seed={seed}") for seed in range(3)]
+    process = subprocess.Popen(
+        command(*arguments), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
+    wait_for(jobs[0].last.exists, process)
+    (child,) = psutil.Process(process.pid).children()
+    child.kill()
+    wait_for(jobs[1].last.exists, process)
+    process.terminate()
+    assert f"flowmodes resume {tmp_path}" in process.communicate()[1]
+    assert process.returncode == 143
+    assert [job.status() for job in jobs] == ["failed", "interrupted", "pending"]
+
+    assert shell("resume", tmp_path).returncode == 0
+    assert list(pd.read_csv(tmp_path / "summary.csv").status) == ["finished"] * 3
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    assert shell("resume", tmp_path).returncode == 0
+    assert "other settings" in shell(*arguments, "optimizer.lr=0.1").stderr
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_joblib_shares_the_cores_and_one_pod(common, tmp_path):
+    common = [word for word in common if word != "threads=1"]
+    swept = [
+        "network=pod_mlp",
+        "model.latent_dim=2,3,0",
+        "trainer.max_epochs=2",
+        "hydra/launcher=joblib",
+    ]
+    environment = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    result = shell("train", "-m", *common, *swept, f"hydra.sweep.dir={tmp_path}", env=environment)
+    sweep = SweepFolder(tmp_path)
+    assert [job.status() for job in sweep.jobs()] == ["finished", "finished", "failed"], (
+        result.stderr
+    )
+    assert sweep.jobs()[0].config()["threads"] * sweep.workers <= os.cpu_count()
+    assert len(list(sweep.cache.glob("pod-*.pt"))) == 1
+
+
+def test_a_requeued_submitit_job_resumes_by_itself(common, tmp_path):
+    launcher = [
+        "hydra/launcher=submitit_local",
+        "trainer.max_epochs=150",
+        f"hydra.sweep.dir={tmp_path}",
+    ]
+    process = subprocess.Popen(
+        command("train", "-m", *common, *launcher), stdout=subprocess.DEVNULL
+    )
+    job = RunFolder(tmp_path / "run")
+    wait_for(job.last.exists, process)
+    children = psutil.Process(process.pid).children(recursive=True)
+    (worker,) = [child for child in children if "submitit.core._submit" in child.cmdline()]
+    worker.send_signal(signal.SIGUSR2)  # how SLURM announces a pre-emption
+    assert process.wait() == 0
+    assert (
+        "requeued"
+        in "".join(log.read_text() for log in tmp_path.glob(".submitit/*/*log.out")).lower()
+    )
+    assert [entry["epoch"] for entry in flowmodes.load(job.path).history] == list(
+        range(15, 151, 15)
+    )
+
+
+def test_two_ranks_train_one_model_and_count_each_snapshot_once(common, tmp_path):
+    # 11 validation snapshots do not divide between two ranks.
+    settings = [
+        "model=hae",
+        "trainer=ddp",
+        "trainer.accelerator=cpu",
+        "trainer.max_epochs=3",
+        "data.val_fraction=0.21",
+    ]
+    loopback = os.environ | {
+        "MASTER_ADDR": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": next(iter(psutil.net_if_addrs())),
+    }
+    result = shell(
+        "train", *common, *settings, "data.batch_size=8", f"hydra.run.dir={tmp_path}", env=loopback
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Run folder") == 1
+    run = flowmodes.load(tmp_path)
+    assert run.metrics["data"]["snapshots"]["val"] == 11
+    best = run.history[3 + run.metrics["best_epoch"] - 1]
+    assert best["val/E_k"] == pytest.approx(run.metrics["E_k"]["val"], abs=1e-3)
+    refused = shell("train", "-m", *common, *settings, f"hydra.sweep.dir={tmp_path / 'sweep'}")
+    assert "need hydra/launcher=slurm" in refused.stderr
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=1, max_size=12))
+def test_the_pareto_front_by_brute_force(points):
+    expected = [not any(q != p and q[0] >= p[0] and q[1] >= p[1] for q in points) for p in points]
+    assert list(pareto_front(np.array(points, float))) == expected
+
+
+@given(st.text(), st.text())
+def test_job_names_are_distinct_single_folders(first, second):
+    name = job_name(f"a={first}")
+    assert "/" not in name
+    assert len(name) < 130
+    assert (name == job_name(f"a={second}")) == (first == second)
+
+
+def test_text_stays_text_in_the_summary():
+    assert [as_text(value) for value in ("=1+1", "@x", "ae", -2.5)] == ["'=1+1", "'@x", "ae", -2.5]
+
+
+def test_a_sweeper_gets_a_figure_or_an_error():
+    metrics = {"E_k": {"val": 91.5, "test": None}}
+    assert score(metrics, "E_k.val") == 91.5
+    with pytest.raises(NoScore):
+        score(metrics, "E_k.test")

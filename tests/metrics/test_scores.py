@@ -1,0 +1,73 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flowmodes.metrics.autocorrelation import autocorrelation, effective_count
+from flowmodes.metrics.energy import energy_percent, pooled_energy_percent
+from flowmodes.metrics.independence import (
+    chance_determinant,
+    correlation_determinant,
+    largest_distance_correlation,
+)
+from flowmodes.metrics.ranking import greedy_ranking
+
+
+def test_e_k_is_a_mean_of_ratios_without_the_quiet_samples():
+    error, energy = np.array([1.0, 1.0, 5.0]), np.array([2.0, 10.0, 1e-9])
+    assert energy_percent(error, energy) == pytest.approx(70)
+    assert pooled_energy_percent(error[:2], energy[:2]) == pytest.approx(100 * 10 / 12)
+    assert np.isnan(energy_percent(error[:0], energy[:0]))
+
+
+@given(st.floats(-0.99, 0.99), st.floats(1e-6, 1e6))
+def test_det_r_of_two_latents_is_one_less_their_squared_correlation(correlation, scale):
+    angle = np.linspace(0, 2 * np.pi, 50, endpoint=False)
+    second = correlation * np.cos(angle) + np.sqrt(1 - correlation**2) * np.sin(angle)
+    latents = np.column_stack([np.cos(angle) + 3, scale * second])
+    assert correlation_determinant(latents) == pytest.approx(100 * (1 - correlation**2))
+
+
+def test_det_r_is_undefined_for_a_constant_latent():
+    assert np.isnan(correlation_determinant(np.column_stack([np.arange(5), np.ones(5)])))
+
+
+def test_chance_level_matches_a_simulation():
+    draws = np.random.default_rng(0).standard_normal((400, 40, 6))
+    simulated = np.mean([correlation_determinant(draw) for draw in draws])
+    assert chance_determinant(40, 6) == pytest.approx(simulated, abs=1.5)
+
+
+def test_distance_correlation_sees_what_det_r_misses():
+    x, y = np.random.default_rng(0).standard_normal((2, 600))
+    assert correlation_determinant(np.column_stack([x, x**2])) > 95
+    assert largest_distance_correlation(np.column_stack([y, x, x**2])) > 45
+    assert largest_distance_correlation(np.column_stack([x, y])) < 10
+    assert largest_distance_correlation(np.column_stack([x, 3 * x])) == pytest.approx(100, abs=0.01)
+
+
+@given(st.lists(st.integers(0, 1000), min_size=1, max_size=6, unique=True))
+def test_greedy_ranking_of_additive_gains_sorts_them(gains):
+    order, scores = greedy_ranking(
+        lambda sets: [sum(gains[i] for i in s) for s in sets], len(gains)
+    )
+    assert [gains[i] for i in order] == sorted(gains, reverse=True)
+    assert scores == list(itertools.accumulate(sorted(gains, reverse=True)))
+
+
+def test_greedy_ranking_passes_over_a_redundant_latent():
+    covers = [{1, 2, 3}, {1, 2, 3, 4}, {5}]
+    order, _ = greedy_ranking(
+        lambda sets: [len(set().union(*(covers[i] for i in s))) for s in sets], 3
+    )
+    assert order == [1, 2, 0]
+
+
+def test_effective_count_of_an_autoregressive_series():
+    series = np.random.default_rng(0).standard_normal((5000, 8))
+    for t in range(1, len(series)):
+        series[t] += 0.9 * series[t - 1]
+    expected = 5000 * (1 - 0.81) / (1 + 0.81)
+    assert effective_count(autocorrelation(series)) == pytest.approx(expected, rel=0.1)

@@ -1,0 +1,191 @@
+import json
+import logging
+import pickle
+import signal
+
+import numpy as np
+import pytest
+import torch
+import xarray as xr
+import yaml
+from flows import fit, waves
+from hydra.core.global_hydra import GlobalHydra
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import flowmodes
+from flowmodes import FlowmodesError
+
+
+def flow_with_solid():
+    flow = waves(80, names=("u", "v"))
+    flow.u[:, 2:4, 5:9] = flow.v[:, 2:4, 5:9] = np.nan
+    return flow
+
+
+CASES = [
+    ("beta_vae", "compact"),
+    ("hae", "compact"),
+    ("ordered", "pod_mlp"),
+    ("ae", "pod_mlp"),
+    ("pod", "compact"),
+]
+
+
+@pytest.fixture(scope="module", params=CASES, ids="-".join)
+def run(request, tmp_path_factory):
+    model, network = request.param
+    folder = tmp_path_factory.mktemp("run")
+    fit(
+        flow_with_solid(),
+        folder,
+        model=model,
+        network=network,
+        latent_dim=3,
+        max_epochs=4,
+        width=16,
+    )
+    return flowmodes.load(folder)
+
+
+@pytest.fixture(scope="module")
+def pod(tmp_path_factory):
+    return fit(flow_with_solid(), tmp_path_factory.mktemp("pod"), model="pod")
+
+
+def e_k(flow, fields, mean):
+    error = ((flow - fields) ** 2).to_dataarray().sum(["variable", "x", "y"])
+    return 100 * (1 - error / ((flow - mean) ** 2).to_dataarray().sum(["variable", "x", "y"]))
+
+
+def test_the_scores_follow_from_encode_and_decode(run):
+    flow, split = flow_with_solid(), run.modes.split
+    mean, latents = flow.isel(time=split == 0).mean("time"), run.encode(flow)
+    xr.testing.assert_allclose(latents, run.modes.latents, atol=1e-4)
+    each = e_k(flow, run.decode(latents), mean)
+    expected = {
+        name: float(each[split == i].mean()) for i, name in enumerate(["train", "val", "test"])
+    }
+    assert run.metrics["E_k"] == pytest.approx(expected, abs=0.01)
+    ranked = [
+        float(e_k(flow, run.decode(latents, n_modes=q), mean)[split <= 1].mean()) for q in (1, 2, 3)
+    ]
+    assert run.metrics["E_k_ranked"] == pytest.approx(ranked, abs=0.01)
+    assert run.metrics["det_R"] == pytest.approx(
+        100 * np.linalg.det(np.corrcoef(latents[split <= 1].T)), abs=0.01
+    )
+
+
+def test_a_mode_is_the_change_from_one_standard_deviation(run):
+    spread = run.modes.latents[run.modes.split == 0].std("time").values
+    change = run.decode(np.diag(spread)).v - run.decode(np.zeros(3)).v
+    np.testing.assert_allclose(change, run.modes.mode_v, atol=1e-4)
+    assert run.modes.mode_v[:, 2:4, 5:9].isnull().all()
+    assert run.modes.mode_v.attrs["units"] == "m/s"
+
+
+def test_the_folder_explains_itself(run):
+    assert json.loads((run.path / "metrics.json").read_text())["status"] == "finished"
+    config = yaml.safe_load((run.path / "config.yaml").read_text())
+    assert "auto" not in (config["threads"], *config["data"].values())
+    for name in ("best", "last"):
+        assert (
+            torch.load(run.path / f"checkpoints/{name}.ckpt", weights_only=True)["format_version"]
+            == 1
+        )
+    tags = EventAccumulator(str(run.path)).Reload().Tags()
+    assert "modes/1" in tags["images"]
+    curves = {"train/loss", "val/loss", "val/det_R", "val/E_k_ranked/3"} if run.history else set()
+    assert curves | {"val/E_k", "val/active", "final/E_k_test"} <= set(tags["scalars"])
+
+
+def test_one_pod_mode_decodes_to_the_mean_and_its_part(pod):
+    latents = pod.modes.latents
+    expected = pod.modes.mean_u + latents.sel(mode=2, drop=True) * pod.modes.mode_u.sel(
+        mode=2, drop=True
+    )
+    xr.testing.assert_allclose(
+        pod.decode(latents.sel(mode=2)).u, expected.transpose("time", ...), atol=1e-4
+    )
+
+
+def test_encode_takes_other_times_and_any_axis_order(pod):
+    later = flow_with_solid().isel(time=slice(19))
+    later = (
+        later.assign_coords(time=later.time + 100)
+        .transpose("x", "time", "y")
+        .isel(y=slice(None, None, -1))
+    )
+    latents = pod.encode(later)
+    np.testing.assert_array_equal(latents.time, later.time)
+    np.testing.assert_allclose(latents, pod.modes.latents[:19], atol=1e-4)
+    assert pod.encode(later.isel(time=0)).shape == (1, 5)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda flow: flow.isel(x=slice(20)), "x has 20 points, not 26"),
+        (lambda flow: flow.assign_coords(x=flow.x * 2), r"x values \(0 to 2\) differ"),
+        (lambda flow: flow.rename(y="z"), "has the axes z, x"),
+        (lambda flow: flow.drop_vars("v"), "no field 'v'"),
+        (lambda flow: flow.assign(u=flow.u.assign_attrs(units="mm/s")), "is in mm/s"),
+        (lambda flow: flow.u.values, "Label an array first"),
+    ],
+)
+def test_encode_refuses_other_data_with_the_reason(pod, change, reason):
+    with pytest.raises(FlowmodesError, match=reason):
+        pod.encode(change(flow_with_solid()))
+
+
+def test_fit_leaves_no_global_state(tmp_path):
+    def state():
+        handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+        level = logging.getLogger("pytorch_lightning").level
+        random = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist()
+        return (
+            random,
+            handlers,
+            level,
+            torch.get_num_threads(),
+            GlobalHydra.instance().is_initialized(),
+        )
+
+    flowmodes.fit  # noqa: B018  (the first use imports Lightning)
+    before = state()
+    fit(waves(), tmp_path, max_epochs=1, threads=2).decode(np.zeros(5))
+    assert state() == before
+
+
+class Payload:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def test_a_checkpoint_is_never_unpickled(tmp_path):
+    run = fit(waves(), tmp_path / "run", model="pod")
+    run.folder.best.write_bytes(pickle.dumps(Payload(tmp_path / "opened"), protocol=2))
+    with pytest.raises(FlowmodesError, match="more than plain values"):
+        flowmodes.load(run.path)
+    assert not (tmp_path / "opened").exists()
+
+
+@pytest.mark.parametrize(
+    "target", ["fractions.Fraction", "flowmodes.files.os.getcwd", "${oc.env:CLASS}"]
+)
+def test_a_folder_that_names_other_code_needs_trust(tmp_path, target):
+    run = fit(waves(), tmp_path, model="pod")
+    run.config["network"]["_target_"] = target
+    run.folder.write_config(run.config)
+    with pytest.raises(FlowmodesError, match="--trust"):
+        flowmodes.load(tmp_path)
+    assert flowmodes.load(tmp_path, trust=True).metrics == run.metrics
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    run = fit(waves(), tmp_path, model="pod")
+    run.folder.write_config(run.config | {"format_version": 99})
+    with pytest.raises(FlowmodesError, match="newer flowmodes"):
+        flowmodes.load(tmp_path)

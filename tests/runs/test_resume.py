@@ -1,0 +1,171 @@
+import errno
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from flows import QUIET_ARGS, SMALL_ARGS, command, fit, stored, waves
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import flowmodes
+from flowmodes import FlowmodesError, cli
+from flowmodes.models.training import StagedTraining
+from flowmodes.runs import checkpoints
+from flowmodes.runs.folder import RunFolder
+
+SMALL = {"latent_dim": 2, "width": 16, "batch_size": 16}
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    flow = waves().assign_attrs(periodic=["x"])
+    return stored(
+        flow, tmp_path_factory.mktemp("data") / "f.zarr", encoding={"u": {"chunks": (8, 10, 26)}}
+    )
+
+
+def weights(path):
+    return checkpoints.load(RunFolder(path).best)["state_dict"]
+
+
+def assert_identical(first, second):
+    torch.testing.assert_close(weights(first), weights(second), rtol=0, atol=0)
+    metrics = [RunFolder(path).metrics() | {"fit_seconds": 0} for path in (first, second)]
+    assert metrics[0] == metrics[1]
+
+
+def curve(path, tag):
+    return [(e.step, e.value) for e in EventAccumulator(str(path)).Reload().Scalars(tag)]
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def interrupt_at(monkeypatch, epoch, index):
+    step = StagedTraining.training_step
+
+    def stopping(self, batch, batch_index):
+        if (self.current_epoch, batch_index) == (epoch, index):
+            raise KeyboardInterrupt
+        return step(self, batch, batch_index)
+
+    monkeypatch.setattr(StagedTraining, "training_step", stopping)
+    monkeypatch.setattr(checkpoints, "SAVE_SPACING", 0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "epoch"),
+    [
+        ({"model": "beta_vae", "augment": ["periodic"], "check_val_every_n_epoch": 3}, 2),
+        ({"model": "ae", "memory_mb": 0.03}, 0),
+        ({"model": "ae", "memory_mb": 0.03}, 3),
+        ({"model": "ordered", "network": "pod_mlp", "noise": 0.3}, 1),
+        ({"experiment": "generalise"}, 2),
+        ({"model": "hae"}, 4),  # between the stages
+        ({"model": "hae"}, 6),
+    ],
+)
+def test_a_resumed_and_moved_run_equals_an_unbroken_one(
+    store, tmp_path, monkeypatch, settings, epoch
+):
+    settings = SMALL | {"max_epochs": 4} | settings
+    unbroken = fit(store, tmp_path / "unbroken", **settings)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patch, epoch, 1)
+        fit(store, tmp_path / "broken", **settings)
+    moved = (tmp_path / "broken").rename(tmp_path / "moved")
+    assert RunFolder(moved).metrics()["status"] == "interrupted"
+    resumed = flowmodes.resume(moved)
+    assert_identical(unbroken.path, moved)
+    assert resumed.history == unbroken.history
+    for tag in ("train/loss", "val/E_k"):
+        assert curve(moved, tag) == curve(unbroken.path, tag)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_signal_stops_the_command_and_resume_finishes_it(store, tmp_path, number):
+    arguments = [
+        "train",
+        "data=custom",
+        f"data.path={store}",
+        "trainer.max_epochs=150",
+        *QUIET_ARGS,
+        *SMALL_ARGS,
+    ]
+    folder = RunFolder(tmp_path / "run")
+    process = subprocess.Popen(
+        command(*arguments, f"hydra.run.dir={folder.path}"), stderr=subprocess.PIPE, text=True
+    )
+    while not folder.last.exists() and process.poll() is None:
+        time.sleep(0.005)
+    process.send_signal(number)
+    said = process.communicate()[1]
+    if number == signal.SIGTERM:
+        assert process.returncode == 143
+        assert said.split() == f"Interrupted. Continue with: flowmodes resume {folder.path}".split()
+    assert folder.status() == "interrupted"
+    assert cli.run(["resume", str(folder.path)]) == 0
+    assert cli.run([*arguments, f"hydra.run.dir={tmp_path / 'unbroken'}"]) == 0
+    assert_identical(tmp_path / "unbroken", folder.path)
+
+
+@pytest.mark.parametrize("model", ["ae", "hae"])
+def test_training_on_never_makes_the_best_model_worse(store, tmp_path, model):
+    first = fit(store, tmp_path, model=model, max_epochs=3, **SMALL)
+    before = weights(tmp_path)
+    longer = flowmodes.resume(tmp_path, max_epochs=5, lr=0.3)
+    assert len(longer.history) == len(first.history) + 2
+    torch.testing.assert_close(weights(tmp_path), before, rtol=0, atol=0)
+    better = flowmodes.resume(tmp_path, max_epochs=60, lr=0.003)
+    assert better.history[-1]["stage"] == first.history[-1]["stage"]
+    assert better.metrics["E_k"]["val"] >= first.metrics["E_k"]["val"]
+
+
+@pytest.fixture
+def finished(store, tmp_path):
+    copy = shutil.copytree(store, tmp_path / "copy.zarr")
+    return fit(copy, tmp_path / "run", max_epochs=2, **SMALL)
+
+
+def test_a_finished_run_is_left_alone(finished, capsys):
+    before, path = files(finished.path), str(finished.path)
+    assert cli.run(["resume", path]) == 0
+    assert cli.run(["train", f"hydra.run.dir={path}"]) == 1
+    assert cli.run(["resume", path, "model.latent_dim=3"]) == 1
+    assert cli.run(["resume", path, "trainer.max_epochs=1"]) == 1
+    stored(waves(seed=1), finished.config["data"]["path"], mode="w")
+    assert cli.run(["resume", path, "trainer.max_epochs=4"]) == 1
+    reasons = [
+        "never overwritten",
+        "model.latent_dim cannot change",
+        "can only grow",
+        "data's content",
+    ]
+    for reason, line in zip(reasons, capsys.readouterr().err.splitlines(), strict=True):
+        assert reason in line
+    assert files(finished.path) == before
+
+
+def test_two_processes_cannot_write_one_folder(finished):
+    with finished.folder.lock(), pytest.raises(FlowmodesError, match="Another process"):
+        flowmodes.resume(finished.path, max_epochs=4)
+
+
+def test_a_full_disk_damages_nothing(finished, monkeypatch, capsys):
+    def half_written(path, content):
+        with path.open("wb") as file:
+            file.write(content[:100])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = files(finished.path / "checkpoints")
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", half_written)
+        assert cli.run(["resume", str(finished.path), "trainer.max_epochs=4"]) == 1
+    assert "No space left on device Continue with: flowmodes resume" in capsys.readouterr().err
+    assert files(finished.path / "checkpoints") == before
+    assert flowmodes.load(finished.path).metrics["E_k"] == finished.metrics["E_k"]
+    assert len(flowmodes.resume(finished.path).history) == 4
