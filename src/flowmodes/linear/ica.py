@@ -6,6 +6,7 @@ Coefficients are (sample, component), uncorrelated and of unit variance, so unmi
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy import linalg
@@ -19,8 +20,11 @@ WARM_SAMPLES = 40_000
 # With fewer values than this, float32 would save no time worth having.
 SMALL = 2**18
 FEWEST_FINAL_ITERATIONS = 25
+# With more sources, trying every pair costs more than another start.
+MOST_PAIRED = 20
 # Far out in the Jarque-Bera statistic's tail, which is heavy for short records.
 JARQUE_BERA_LIMIT = 30
+NEAR_GAUSSIAN = 0.1
 NOISE_SHARE = 0.01
 BATCHES = 20
 
@@ -86,6 +90,18 @@ def _iterate(
     return _iterate(white.astype(float), rotation, max_iter, tolerance)
 
 
+def _split_pairs(white: np.ndarray, rotation: np.ndarray) -> np.ndarray | None:
+    """Turn each pair of sources by 45° where that raises the contrast; None if it never does.
+
+    FastICA can come to rest on the sum and the difference of two sources, above all skewed ones.
+    """
+    turned, turn = rotation.copy(), np.array([[1, 1], [1, -1]]) / np.sqrt(2)
+    for pair in map(list, combinations(range(len(rotation)), 2)):
+        if contrast(white, turn @ turned[pair]) > contrast(white, turned[pair]):
+            turned[pair] = turn @ turned[pair]
+    return None if np.array_equal(turned, rotation) else turned
+
+
 def fit_start(
     white: np.ndarray, generator: np.random.Generator, max_iter: int, tolerance: float
 ) -> Start:
@@ -100,6 +116,9 @@ def fit_start(
     if samples > WARM_SAMPLES:
         subset = whiten(white[np.sort(generator.choice(samples, WARM_SAMPLES, replace=False))])
     rotation, first = _iterate(subset, rotation, max_iter, tolerance / 10)
+    if count <= MOST_PAIRED and (turned := _split_pairs(subset, rotation)) is not None:
+        rotation, more = _iterate(subset, turned, max_iter, tolerance / 10)
+        first += more
     limit = max(max_iter * len(subset) // samples, min(max_iter, FEWEST_FINAL_ITERATIONS))
     rotation, second = _iterate(white, rotation, limit, tolerance)
     return Start(rotation, contrast(white, rotation), first + second, second < limit)
@@ -116,20 +135,26 @@ def stability(best: Start, others: Sequence[Start]) -> np.ndarray:
     return np.mean(matched, 0).clip(max=1)
 
 
-def signal_count(coefficients: np.ndarray, shares: np.ndarray) -> int:
-    """How many components precede the tail of weak, Gaussian ones that measurement noise leaves.
+def _departure(coefficient: np.ndarray) -> float:
+    """Jarque and Bera's distance from a Gaussian: skewness² + excess kurtosis² / 4."""
+    x = coefficient.astype(float)
+    x = (x - x.mean()) / max(x.std(), 1e-6)
+    squares = x * x
+    return (squares * x).mean() ** 2 + ((squares * squares).mean() - 3) ** 2 / 4
 
-    `shares` are their shares of the energy. The weak scales of turbulence are far from Gaussian.
+
+def signal_count(coefficients: np.ndarray, shares: np.ndarray) -> int:
+    """How many components precede the weak, Gaussian ones that measurement noise leaves.
+
+    `shares` are their shares of the energy. Turbulence gets less Gaussian towards its weak scales,
+    so noise starts where three in a row fall back, or where none after it differs from a Gaussian.
     """
-    for index in reversed(range(len(shares))):
-        x = coefficients[:, index].astype(float)
-        x = (x - x.mean()) / max(x.std(), 1e-6)
-        squares = x * x
-        skewness, excess = (squares * x).mean(), (squares * squares).mean() - 3
-        jarque_bera = len(x) / 6 * (skewness**2 + excess**2 / 4)
-        if shares[index] > NOISE_SHARE or jarque_bera > JARQUE_BERA_LIMIT:
-            return index + 1
-    return 0
+    departure = np.array([_departure(column) for column in coefficients.T])
+    weak = shares < NOISE_SHARE
+    faded = weak & (departure < np.minimum(NEAR_GAUSSIAN, np.maximum.accumulate(departure) / 8))
+    fading = np.flatnonzero(faded[:-2] & faded[1:-1] & faded[2:])
+    signal = np.flatnonzero(~weak | (len(coefficients) / 6 * departure > JARQUE_BERA_LIMIT))
+    return int(min([signal.max(initial=-1) + 1, *fading]))
 
 
 def is_non_gaussian(white: np.ndarray, rotation: np.ndarray, samples: float) -> np.ndarray:

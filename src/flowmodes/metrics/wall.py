@@ -52,10 +52,13 @@ def rescaled(
     return np.array([np.interp(at * h, distance, g, np.nan, np.nan) for g, h in pairs])
 
 
-def log_correlation(height: np.ndarray, size: np.ndarray) -> float:
-    """The correlation of log size with log height, which is 1 for self-similar modes."""
+def power_law(height: np.ndarray, size: np.ndarray) -> tuple[float, float]:
+    """The correlation and the slope of log size against log height; both 1 if self-similar."""
     logs = np.log([height[size > 0], size[size > 0]])
-    return float(np.corrcoef(logs)[0, 1]) if logs.shape[1] > 2 and logs.std(1).all() else np.nan
+    if logs.shape[1] < 3 or not logs.std(1).all():
+        return np.nan, np.nan
+    correlation = np.corrcoef(logs)[0, 1]
+    return float(correlation), float(correlation * logs[1].std() / logs[0].std())
 
 
 def sign_change(profile: np.ndarray, distance: np.ndarray) -> float:

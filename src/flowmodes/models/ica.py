@@ -1,7 +1,6 @@
 """Independent component analysis of the leading POD coefficients."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +11,12 @@ from torch import Tensor
 from flowmodes.checks import number, one_of, whole_number
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.layout import Layout
+from flowmodes.data.samples import spread_evenly
 from flowmodes.data.splits import TRAIN, VAL
 from flowmodes.errors import FlowmodesError
 from flowmodes.linear import ica
-from flowmodes.linear.gappy import fill_gaps
-from flowmodes.linear.pod import Pod, fix_signs, pod_of_blocks
+from flowmodes.linear.gappy import fill_gaps, gappy_modes
+from flowmodes.linear.pod import Blocks, Pod, fix_signs, pod_of_blocks
 from flowmodes.linear.projection import project
 from flowmodes.linear.refit import Profiles, Refit
 from flowmodes.models.decomposition import only
@@ -30,16 +30,16 @@ MAX_VALUES = 2**25
 SAMPLES_PER_COMPONENT = 10
 # When no start is sound, this share of the components is tried next.
 RETREAT = 0.8
+GAPPY_SAMPLES = 8000
 
 
 @dataclass(frozen=True)
 class _Record:
     """The samples that ICA is fitted to, and their POD."""
 
-    blocks: Callable[[], Iterator[Tensor]]
+    blocks: Blocks
     samples: int
     pod: Pod
-    zero_filled: bool
 
     def factors(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The matrices (component, feature) to white coefficients, and back."""
@@ -49,25 +49,27 @@ class _Record:
     def coefficients(self, count: int, generator: np.random.Generator) -> np.ndarray:
         whitening = self.factors(count)[0].T.astype(np.float32)
         share = MAX_VALUES / (self.samples * count)
-        parts = (block.numpy() @ whitening for block in self.blocks())
+        parts = (block @ whitening for block in self.blocks())
         return np.concatenate([part[generator.random(len(part)) < share] for part in parts])
 
 
 def _record(data: FlowDataModule, count: int) -> _Record:
     rows, profiles = data.rows(TRAIN), data.layout.is_profiles
+    if not (profiles and data.samples.gaps):
+        pod = whole_pod(data) if profiles else data.pod(count)
+        return _Record(
+            lambda: map(Tensor.numpy, data.training_matrix()), len(rows) * data.copies, pod
+        )
 
-    def complete() -> Iterator[Tensor]:
-        return (x[~x.isnan().flatten(1).any(1)].flatten(1) for x in data.samples.pieces(rows))
+    # A gap filled with zero is a spike, and among a profile's weak modes ICA would find it.
+    modes = gappy_modes(data.samples.take(spread_evenly(rows, GAPPY_SAMPLES)).flatten(1))
 
-    # A gap filled with zero is a spike, and spikes are just what ICA looks for.
-    if profiles and data.samples.gaps:
-        shape = sum(map(len, complete())), math.prod(data.layout.shape)
-        if shape[0] >= min(SAMPLES_PER_COMPONENT * shape[1], len(rows) / 2):
-            blocks = lambda: (x.numpy() for x in complete())  # noqa: E731
-            pod = pod_of_blocks(blocks, shape, shape[1], exact=shape[1], fits=False, spectrum=True)
-            return _Record(complete, shape[0], pod, zero_filled=False)
-    pod = whole_pod(data) if profiles else data.pod(count)
-    return _Record(data.training_matrix, len(rows) * data.copies, pod, data.samples.gaps)
+    def filled() -> Iterator[np.ndarray]:
+        return (fill_gaps(x.flatten(1), modes).numpy() for x in data.samples.pieces(rows))
+
+    shape = len(rows), modes.shape[1]
+    pod = pod_of_blocks(filled, shape, shape[1], exact=1, fits=False, spectrum=True)
+    return _Record(filled, len(rows), pod)
 
 
 class IcaModel(LinearModel):
@@ -106,7 +108,7 @@ class IcaModel(LinearModel):
         self.relative = one_of("model.refit", refit, ("plain", "relative")) == "relative"
         self.max_variance = number("model.max_variance", max_variance, 1)
         self.error = number("model.error_percent", error_percent, 0, 100) / 100
-        self._figures: dict[str, Any] = {}
+        self.figures: dict[str, Any] = {}
         self._by_mode: dict[str, np.ndarray] = {}
 
     def encode(self, x: Tensor) -> Tensor:
@@ -118,12 +120,11 @@ class IcaModel(LinearModel):
         if self.wanted:
             require_rank(len(record.pod.modes), self.wanted)
             return record.coefficients(self.wanted, generator)
-        resolved = self.on_profiles and not record.zero_filled
         shares = record.pod.energies[: len(record.pod.modes)] / record.pod.total
         count = min(
             int(np.searchsorted(shares.cumsum(), self.energy)) + 1,
             len(shares),
-            self.max_components if resolved else self.field_components,
+            self.max_components if self.on_profiles else self.field_components,
             max(2, record.samples // SAMPLES_PER_COMPONENT),
         )
         coefficients = record.coefficients(count, generator)
@@ -144,7 +145,7 @@ class IcaModel(LinearModel):
             for start in starts
         ]
         sound = [fit for fit in fits if fit[1].variance <= self.max_variance]
-        self._figures["sound_starts"] = len(sound)
+        self.figures["sound_starts"] = len(sound)
         return min(
             sound, key=lambda fit: (not fit[0].converged, fit[1].error > self.error), default=None
         )
@@ -174,8 +175,8 @@ class IcaModel(LinearModel):
         while True:
             white, count = ica.whiten(coefficients), coefficients.shape[1]
             starts, (whitening, mixing) = self._fit_starts(white, generator), record.factors(count)
-            if not profiles or self.wanted or record.zero_filled:
-                best, self._figures["sound_starts"] = starts[0], len(starts)
+            if not profiles or self.wanted:
+                best, self.figures["sound_starts"] = starts[0], len(starts)
                 kept = (
                     profiles.by_height(best.rotation @ mixing)
                     if profiles
@@ -202,7 +203,7 @@ class IcaModel(LinearModel):
             "stability": ica.stability(best, [s for s in starts if s is not best])[kept],
             "non_gaussian": ica.is_non_gaussian(white, best.rotation, samples)[kept],
         } | ({"rho": profiles.rho(modes)} if profiles else {})
-        self._figures |= {
+        self.figures |= {
             "kept": len(kept),
             "components": count,
             "samples": len(white),
@@ -221,4 +222,4 @@ class IcaModel(LinearModel):
         figures, arrays = profile_findings(self, data, latents, summed_as="ica")
         error = figures["profiles"]["max_error_percent"] if figures else None
         arrays |= {name: ("mode", values) for name, values in self._by_mode.items()}
-        return figures | {"ica": self._figures | {"max_error_percent": error}}, arrays
+        return figures | {"ica": self.figures | {"max_error_percent": error}}, arrays

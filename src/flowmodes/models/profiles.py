@@ -105,25 +105,27 @@ class _Results:
         self.arrays: Arrays = {}
         self.figures: dict[str, Any] = {}
 
-    def _twins(self, name: str, values: Any, axis: str) -> list[tuple[str, Any, dict[str, str]]]:
-        attrs = self.layout.grid[axis].attrs
+    def _twins(self, name: str, values: Any) -> list[tuple[str, Any, dict[str, str]]]:
+        attrs = self.layout.grid[self.axis].attrs
         found = [(name, values, {"units": attrs["units"]} if "units" in attrs else {})]
         if self.layout.re_tau:
             found.append((f"{name}_plus", values * self.layout.re_tau / self.half_height, {}))
         return found
 
-    def add_lengths(self, name: str, dim: str, values: np.ndarray, axis: str = "") -> None:
-        twins = self._twins(name, values, axis or self.axis)
+    def add_lengths(self, name: str, dim: str, values: np.ndarray) -> None:
+        twins = self._twins(name, values)
         self.arrays |= {key: (dim, array, attrs) for key, array, attrs in twins}
 
     def add_length(self, name: str, value: float) -> None:
-        self.figures |= {key: float(each) for key, each, _ in self._twins(name, value, self.axis)}
+        self.figures |= {key: float(each) for key, each, _ in self._twins(name, value)}
 
     def add_moments(self, moments: Arrays, label: str, variable: str, *leading: str) -> None:
-        units = self.layout.variables[variable].get("units")
+        units = self.layout.variables[variable].get("units", "")
+        units = units if units.isidentifier() or not units else f"({units})"
         for name, values in moments.items():
             dims = [*leading, self.axis, *([f"{self.axis}2"] if name == "correlation" else [])]
-            attrs = {"units": f"({units})^{3 if name == 'third_moment' else 2}"} if units else {}
+            attrs = {"units": f"{units}^{3 if name == 'third_moment' else 2}"} if units else {}
+            attrs["variable"] = variable
             self.arrays[f"{name}{label}{suffix(self.layout, variable)}"] = (dims, values, attrs)
 
     def add_shapes(self, prefix: str, modes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -133,17 +135,36 @@ class _Results:
         self.add_lengths(f"{prefix}size", f"{prefix}mode", size)
         return height, size
 
-    def add_streaks(self, data: FlowDataModule, latents: Tensor, streak: int) -> None:
-        if not (axis := spanwise_axis(self.layout)):
-            return
-        correlation, points = _spanwise(data, latents, axis), self.layout.grid[axis].values
-        step = abs(points[-1] - points[0]) / (len(points) - 1)
-        minimum = step * np.array([wall.first_minimum(curve) for curve in correlation])
-        self.arrays["spanwise_correlation"] = (("mode", "separation"), correlation)
-        self.add_lengths("separation", "separation", step * np.arange(correlation.shape[1]), axis)
-        self.add_lengths("spanwise_minimum", "mode", minimum, axis)
-        self.add_length("streak_minimum", minimum[streak])
-        self.add_length("streak_spacing", 2 * minimum[streak])
+    def add_streaks(
+        self,
+        data: FlowDataModule,
+        latents: Tensor,
+        height: np.ndarray,
+        modes: np.ndarray,
+        peak: int,
+    ) -> int:
+        """Add the spanwise correlations, and return the index of the streak mode.
+
+        That is the mode of the buffer layer, around the rms `peak`, whose fast and slow parts
+        alternate most clearly; failing that, the one of `modes` (mode, y) that is largest there.
+        """
+        streak = int(np.abs(modes[:, peak]).argmax())
+        if axis := spanwise_axis(self.layout):
+            correlation, points = _spanwise(data, latents, axis), self.layout.grid[axis].values
+            step = abs(points[-1] - points[0]) / (len(points) - 1)
+            minimum = step * np.array([wall.first_minimum(curve) for curve in correlation])
+            buffer = (height <= 2 * self.distance[peak]) & np.isfinite(minimum)
+            if buffer.any():
+                streak = int(np.where(buffer, np.nanmin(correlation, 1), np.inf).argmin())
+            self.arrays["spanwise_correlation"] = (("mode", "separation"), correlation)
+            self.add_lengths("separation", "separation", step * np.arange(correlation.shape[1]))
+            self.add_lengths("spanwise_minimum", "mode", minimum)
+            self.add_length("streak_minimum", minimum[streak])
+            self.add_length("streak_spacing", 2 * minimum[streak])
+        self.arrays["is_streak"] = ("mode", np.arange(len(modes)) == streak)
+        self.figures["streak_mode"] = streak + 1
+        self.add_length("streak_height", height[streak])
+        return streak
 
 
 def profile_findings(
@@ -172,8 +193,8 @@ def profile_findings(
     error = 100 * wall.local_share(means["errors"], energy, families(layout))
     unit = data.survey.scaling.fluctuation(torch.ones(layout.shape, dtype=torch.float64)).numpy()
     lead = list(layout.variables).index(leading_variable(layout))
-    # Streaks are what the peak of the streamwise fluctuations is made of.
-    streak = int(np.abs(modes[:, lead, np.nanargmax(energy[lead] * unit[lead] ** 2)]).argmax())
+    peak = int(np.nanargmax(energy[lead] * unit[lead] ** 2))
+    streak = out.add_streaks(data, latents, height, modes[:, lead], peak)
     inner, low = height <= INNER_HEIGHT * out.half_height, height <= height[streak]
     groups = np.array([inner, ~inner, low, ~low])
 
@@ -214,12 +235,11 @@ def profile_findings(
         flags = {"flag_values": list(range(len(GROUPS))), "flag_meanings": " ".join(GROUPS)}
         out.arrays["group"] = ("group", np.arange(len(GROUPS)), flags)
         out.arrays["in_group"] = (("group", "mode"), groups)
+    correlation, exponent = wall.power_law(height, size)
     out.figures |= {
         "max_error_percent": float(np.nanmax(error)),
         "max_variance": float(variance.max()),
-        "size_height_correlation": wall.log_correlation(height, size),
-        "streak_mode": streak + 1,
+        "size_height_correlation": correlation,
+        "size_height_exponent": exponent,
     }
-    out.add_length("streak_height", height[streak])
-    out.add_streaks(data, latents, streak)
     return {"profiles": out.figures}, out.arrays
