@@ -1,10 +1,7 @@
 # @package _global_
-# A first look: a sixth of the default training.
-model:
-  beta: 1e-2
-
+# A first look, from under a third of the default training.
 optimizer:
-  steps: 310
+  steps: 470
 
 trainer:
   check_val_every_n_epoch: 6

@@ -150,3 +150,12 @@ def test_a_store_that_fits_is_read_once(tmp_path, monkeypatch):
 )
 def test_default_variables(names, chosen):
     assert choose_variables(waves(4, names=names), None) == chosen
+
+
+def test_a_curvilinear_grid_is_weighted_by_its_cell_areas():
+    flow = waves().rename(y="j", x="i").drop_vars(["i", "j"])
+    radius, angle = np.meshgrid(np.linspace(1, 3, 10), np.linspace(0, 1, 26), indexing="ij")
+    flow = flow.assign_coords(
+        x=(("j", "i"), radius * np.cos(angle)), y=(("j", "i"), radius * np.sin(angle))
+    )
+    np.testing.assert_allclose(datamodule(flow).survey.scaling.weight[0], radius / 2, rtol=1e-3)

@@ -82,6 +82,11 @@ class Layout:
             return self.grid[CELL_SIZE].variable.set_dims(sizes).transpose(*axes).values
         if self.is_scattered:
             return np.ones(self.shape[1:])
+        curved = [self.grid[n] for n in "xyz" if n in self.grid.coords and self.grid[n].ndim > 1]
+        if len(curved) == len(axes) and min(self.shape[1:]) > 1:
+            # A curvilinear grid: the Jacobian from indices to positions.
+            slopes = [np.gradient(coord.transpose(*axes).values) for coord in curved]
+            return np.abs(np.linalg.det(np.moveaxis(np.array(slopes), (0, 1), (-2, -1))))
         widths = [cell_widths(self.grid[axis].values.astype(float)) for axis in axes]
         return reduce(np.multiply.outer, widths)
 

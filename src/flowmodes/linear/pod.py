@@ -52,29 +52,34 @@ def _leading(matrix: np.ndarray, count: int, spectrum: bool) -> tuple[np.ndarray
     return values, np.ascontiguousarray(vectors[:, :rank])
 
 
-def _direct(blocks: Blocks, tall: bool, count: int, spectrum: bool, dtype: type) -> Pod:
-    """Solve the covariance matrix, or for few samples their Gram matrix (method of snapshots)."""
-    parts: Iterable[np.ndarray]
-    if tall:
-        parts = (block.astype(dtype, copy=False) for block in blocks())
-        product = sum(((part.T @ part).astype(np.float64) for part in parts), np.zeros(()))
-    else:
-        rows = list(blocks())
-        samples = rows[0] if len(rows) == 1 else np.concatenate(rows)
-        # In strips, so that a float64 pass needs no second copy of the samples.
-        step = samples.shape[1] if dtype == samples.dtype else DIRECT_SIZE
-        strips = (samples[:, i : i + step] for i in range(0, samples.shape[1], step))
-        parts = (strip.astype(dtype, copy=False) for strip in strips)
-        product = sum((part @ part.T for part in parts), np.zeros((), dtype))
-    values, vectors = _leading(product, count, spectrum)
-    if tall:
-        modes = vectors.T
-    else:
-        weights = (vectors / np.sqrt(values[: vectors.shape[1]])).T.astype(dtype)
-        modes = np.hstack(
-            [weights @ samples[:, i : i + step] for i in range(0, samples.shape[1], step)]
-        )
-    return Pod(modes, values, float(np.trace(product, dtype=np.float64)))
+def _by_covariance(blocks: Blocks, count: int, spectrum: bool, dtype: type) -> Pod:
+    parts: Iterable[np.ndarray] = (block.astype(dtype, copy=False) for block in blocks())
+    covariance = sum(((part.T @ part).astype(np.float64) for part in parts), np.zeros(()))
+    values, vectors = _leading(covariance, count, spectrum)
+    return Pod(vectors.T, values, float(np.trace(covariance)))
+
+
+def _gathered(blocks: Blocks, shape: tuple[int, int]) -> np.ndarray:
+    matrix, row = np.empty(shape, np.float32), 0
+    for block in blocks():
+        if block.shape == shape:
+            return block
+        matrix[row : row + len(block)] = block
+        row += len(block)
+    return matrix
+
+
+def _by_snapshots(samples: np.ndarray, count: int, spectrum: bool, dtype: type) -> Pod:
+    """Sirovich's method of snapshots, through the samples' Gram matrix."""
+    # In strips, so that a float64 pass needs no second copy of the samples.
+    sections = 1 if dtype == samples.dtype else 1 + samples.shape[1] // 4096
+    strips = np.array_split(samples, sections, axis=1)
+    parts: Iterable[np.ndarray] = (strip.astype(dtype, copy=False) for strip in strips)
+    gram = sum((part @ part.T for part in parts), np.zeros((), dtype))
+    values, vectors = _leading(gram, count, spectrum)
+    weights = (vectors / np.sqrt(values[: vectors.shape[1]])).T.astype(dtype)
+    modes = np.hstack([weights @ strip for strip in strips])
+    return Pod(modes, values, float(np.trace(gram, dtype=np.float64)))
 
 
 def _iterative(blocks: Blocks, features: int, count: int, exact: int, dtype: type) -> Pod:
@@ -118,11 +123,13 @@ def pod_of_blocks(
     samples, features = shape
     count, exact = min(count, *shape), max(1, min(exact, count, samples - 1, features))
     wide = fits and samples < features and samples <= DIRECT_SIZE
-    tall = not wide and features <= (DIRECT_SIZE if fits else DIRECT_SIZE // 2)
+    tall = features <= (DIRECT_SIZE if fits else DIRECT_SIZE // 2)
     # float32 is twice as fast, and is repeated in float64 if the last mode is lost in its noise.
     for dtype in (np.float32, np.float64):
-        if wide or tall:
-            pod = _direct(blocks, tall, count, spectrum, dtype)
+        if wide:
+            pod = _by_snapshots(_gathered(blocks, shape), count, spectrum, dtype)
+        elif tall:
+            pod = _by_covariance(blocks, count, spectrum, dtype)
         else:
             pod = _iterative(blocks, features, count, exact, dtype)
         if pod.energies[exact - 1] >= FLOAT32_FLOOR * pod.energies[0]:

@@ -45,11 +45,12 @@ class OrderedAutoencoder(Autoencoder):
         self.register_buffer("cholesky", torch.eye(self.latent_dim))
 
     def finalise(self, latents: Tensor) -> None:
-        raw = (latents.to(self.centre) @ self.cholesky.T + self.centre).double()
+        raw = (latents @ self.cholesky.T + self.centre).cpu().double()
         covariance = torch.atleast_2d(torch.cov(raw.T, correction=0))
         # A ridge, for when there are more latents than the data has dimensions.
-        covariance += 1e-9 * covariance.trace() * torch.eye(self.latent_dim).to(raw)
-        self.centre, self.cholesky = raw.mean(0).float(), torch.linalg.cholesky(covariance).float()
+        covariance += 1e-9 * covariance.trace() * torch.eye(self.latent_dim)
+        self.centre.copy_(raw.mean(0))
+        self.cholesky.copy_(torch.linalg.cholesky(covariance))
 
     def embed(self, batch: Tensor) -> Tensor:
         centred = super().embed(batch) - self.centre

@@ -156,4 +156,6 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
         fields("reconstruction", rebuilt(ours), "example"),
         fields("pod_reconstruction", rebuilt(found.pod), "example"),
     ]
+    # The store's own extra coordinates give way to results of the same name.
+    parts = [part.drop_vars(list(series.data_vars), errors="ignore") for part in parts]
     return xr.merge([series, *parts], compat="override", join="exact", combine_attrs="override")

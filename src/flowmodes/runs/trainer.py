@@ -44,8 +44,7 @@ def resolve_trainer(config: Config, model: Autoencoder, data: FlowDataModule) ->
     if unknown := sorted(set(settings) - parameters(Trainer)):
         raise FlowmodesError(f"trainer.{unknown[0]} is not an argument of Lightning's Trainer.")
     if settings["accelerator"] == "auto":
-        gpu = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else None
-        settings["accelerator"] = gpu or "cpu"
+        settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
     if settings["devices"] == "auto":
         settings["devices"] = torch.cuda.device_count() if settings["accelerator"] == "cuda" else 2
     if settings["precision"] == "auto":
