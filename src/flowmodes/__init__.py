@@ -1,6 +1,7 @@
 """Ranked, near-orthogonal modes of turbulent flows."""
 
 import importlib
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from flowmodes.errors import FlowmodesError
@@ -19,4 +20,7 @@ def __getattr__(name: str) -> Any:
     # On first use, so that the command line starts without PyTorch.
     if name not in __all__:
         raise AttributeError(f"module 'flowmodes' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"flowmodes.{_HOMES.get(name, 'api')}"), name)
+    with warnings.catch_warnings():
+        # Lightning's imports ask for a widget in any notebook that lacks ipywidgets.
+        warnings.filterwarnings("ignore", "IProgress not found")
+        return getattr(importlib.import_module(f"flowmodes.{_HOMES.get(name, 'api')}"), name)

@@ -114,6 +114,8 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
     def rebuilt(scored: Scored) -> Tensor:
         return scaling.fluctuation(scored.model.decode(scored.latents[list(examples.values())]))
 
+    # Zarr has no settled form for text of a fixed length.
+    times = data.time.values.astype(object) if data.time.dtype.kind == "U" else data.time.values
     series = xr.Dataset(
         {
             "latents": per_sample(ours.latents[:, ours.ranking].numpy(), "mode"),
@@ -136,7 +138,7 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
             "weight": (layout.feature_axes, scaling.weight.amax(0).numpy()),
         },
         coords={
-            "time": xr.Variable("time", data.time.values, data.time.attrs),
+            "time": xr.Variable("time", times, data.time.attrs),
             "mode": np.arange(1, ours.model.latent_dim + 1),
             "pod_mode": np.arange(1, found.pod.model.latent_dim + 1),
             "example_split": ("example", [SPLITS[name] for name in examples]),
