@@ -79,6 +79,7 @@ def test_a_resumed_and_moved_run_equals_an_unbroken_one(
         fit(store, tmp_path / "broken", **settings)
     moved = (tmp_path / "broken").rename(tmp_path / "moved")
     assert RunFolder(moved).metrics()["status"] == "interrupted"
+    time.sleep(1 - time.time() % 1)  # event files are ordered by the second in their names
     resumed = flowmodes.resume(moved)
     assert_identical(unbroken.path, moved)
     assert resumed.history == unbroken.history

@@ -76,6 +76,11 @@ class KeepSignalHandlers(Callback):
                 signal.signal(number, handler or signal.SIG_DFL)
 
 
+class EventLogger(TensorBoardLogger):
+    def save(self) -> None:
+        """Write no hparams.yaml: config.yaml has the settings."""
+
+
 def make_trainer(
     config: Config,
     model: Autoencoder,
@@ -103,7 +108,7 @@ def make_trainer(
         settings["strategy"] = DDPStrategy(find_unused_parameters=model.stages > 1)
     ours = {
         # Events from `step` on were written by a run that was cut short, and are replaced.
-        "logger": TensorBoardLogger(
+        "logger": EventLogger(
             folder.path, "", "", default_hp_metric=False, purge_step=step or None
         ),
         "default_root_dir": folder.path,
