@@ -79,7 +79,11 @@ class Run:
         reader = Reader(stored, layout, np.arange(dataset.sizes["time"]))
         samples = streamed_samples(reader, reader.spans(64 * BLOCK_BYTES), self.scaling, gaps=True)
         pieces = samples.pieces(np.arange(samples.edges[-1]), self._piece)
-        latents = torch.cat([self.model.encode(x) for x in pieces])[:, self._ranking].numpy()
+        # Small results kept between large blocks would fragment the heap until it held the record.
+        latents, start = np.empty((samples.edges[-1], len(self._ranking)), np.float32), 0
+        for x in pieces:
+            latents[start : start + len(x)] = self.model.encode(x)[:, self._ranking].numpy()
+            start += len(x)
         time = xr.Variable("time", dataset["time"].values, dataset["time"].attrs)
         return xr.DataArray(
             latents.reshape(len(time), *layout.sample_shape, -1),
