@@ -1,7 +1,6 @@
 """Ranked, near-orthogonal modes of turbulent flows."""
 
 import importlib
-import warnings
 from typing import TYPE_CHECKING, Any
 
 from flowmodes.errors import FlowmodesError
@@ -20,7 +19,4 @@ def __getattr__(name: str) -> Any:
     # On first use, so that the command line starts without PyTorch.
     if name not in __all__:
         raise AttributeError(f"module 'flowmodes' has no attribute '{name}'")
-    with warnings.catch_warnings():
-        # Lightning's imports ask for a widget in any notebook that lacks ipywidgets.
-        warnings.filterwarnings("ignore", "IProgress not found")
-        return getattr(importlib.import_module(f"flowmodes.{_HOMES.get(name, 'api')}"), name)
+    return getattr(importlib.import_module(f"flowmodes.{_HOMES.get(name, 'api')}"), name)

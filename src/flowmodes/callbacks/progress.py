@@ -4,7 +4,7 @@ from typing import Any
 
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ProgressBar
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 
 class EpochBar(ProgressBar):
