@@ -147,9 +147,9 @@ def view_of(strength: xr.DataArray, plane: str | Mapping[str, float] | None = No
     A volume is cut at `plane`, such as {"y": 0.1}. Given only an axis, the cut is where the fields
     are strongest; by default the axis is the shortest.
     """
-    if not 1 <= strength.ndim <= 3:
+    if not 1 <= strength.ndim <= 3 - bool({"time", "mode"} & set(strength.dims)):
         raise FlowmodesError(
-            f"A field to draw has one to three axes, not {strength.dims}. "
+            f"A field to draw has one to three space axes, not {strength.dims}. "
             "Select a snapshot first, as in `.isel(time=0)`."
         )
     axes, scattered = space_axes(strength), bool(_locations(strength))

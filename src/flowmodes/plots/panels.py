@@ -90,7 +90,7 @@ def _label_axes(axes: Axes, view: View, size: tuple[float, float], left: bool, l
         axes.set_xlabel("$y^+$")
     elif low:
         start, end = axes.get_xlim()
-        locator = MaxNLocator(max(3, int(size[0] / 0.4)), steps=TICK_STEPS)
+        locator = MaxNLocator(max(4, int(size[0] / 0.4)), steps=TICK_STEPS)
         # A label at the right edge would touch the next panel's first.
         last = end - (end - start) * GAP / 2 / size[0]
         axes.set_xticks([tick for tick in locator.tick_values(start, end) if start <= tick <= last])
@@ -142,7 +142,7 @@ def draw_table(
     aspect, to_scale = _aspect(view)
     pitch = max((WIDTH - LEFT - RIGHT + GAP) / columns, NARROWEST + GAP)
     width = min(pitch - GAP, TALLEST / aspect)
-    height = width * aspect if view.up is not None else 1.0
+    height = width * aspect if view.up is not None else 0.8
     pitch = max(width, NARROWEST) + GAP
     texts = {place: wrapped(title, int(pitch / LETTER)) for place, title in titles.items()}
     header = GAP + LINE * max(text.count("\n") + 1 for text in texts.values())

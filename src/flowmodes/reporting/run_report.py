@@ -19,7 +19,6 @@ from flowmodes.runs.run import Run
 
 # With more, the page would be too long to read and too slow to draw.
 MOST_VARIABLES = 3
-MOST_TRAVERSED = 6
 
 ABOUT_MODES = (
     "A mode is the change in the field when its latent moves from zero by one standard deviation. "
@@ -51,6 +50,8 @@ def _verdict(run: Run) -> str:
             f"The {metrics['active']} active latents have a det_R of "
             f"{scores.figure(metrics['det_R_active'])}, where 100 means uncorrelated."
         )
+    if (error := metrics.get("ica", {}).get("max_error_percent")) is not None:
+        sentences.append(f"At no height do the modes miss more than {error:.2f}% of the energy.")
     return " ".join(sentences)
 
 
@@ -89,8 +90,8 @@ def _modes_section(run: Run) -> Section:
             f"The fluctuation of {main} as each active latent goes from −2σ to 2σ, with the others "
             "at zero. A linear mode only changes its strength and sign; a non-linear one also "
             "changes its shape."
-        ) + _shown(MOST_TRAVERSED, len(active), "active modes")
-        draw = partial(plots.traversals, run, main, modes=active[:MOST_TRAVERSED])
+        ) + _shown(MOST_MODES, len(active), "active modes")
+        draw = partial(plots.traversals, run, main, modes=active[:MOST_MODES])
         figures.append(("traversals", caption, draw))
     text = ABOUT_MODES + " Grey marks solids and missing points." * (len(axes) > 1)
     text += _shown(MOST_MODES, count, "modes")
@@ -123,7 +124,7 @@ def _energy_section(run: Run) -> Section:
         ),
         (
             "energy_over_time",
-            "The E_k of each snapshot. The model was not fitted to the shaded stretches.",
+            "The E_k of each snapshot. Shading marks any stretch that was not trained on.",
             partial(plots.energy_over_time, run),
         ),
         ("pod_spectrum", spectrum, partial(plots.pod_spectrum, run)),
@@ -180,8 +181,8 @@ def run_page(run: Run) -> Page:
             [*scores.cautions(metrics), *record_cautions],
             tables,
         ),
-        _modes_section(run),
         *([Section("Wall-normal structure", figures=channel)] if channel else []),
+        _modes_section(run),
         _energy_section(run),
         _latents_section(run),
         record,

@@ -42,10 +42,13 @@ def some_runs(entries: list[Entry], count: int) -> list[Entry]:
     """At most `count` runs from first to last, with one of each model among them."""
     if len(entries) <= count:
         return entries
-    firsts = list({entry.model: entry for entry in entries[::-1]}.values())[:count]
-    others = [entry for entry in entries if entry not in firsts]
-    chosen = firsts + spread(others[::-1], count - len(firsts))
-    return sorted(chosen, key=lambda entry: entry.row)
+    for evenly in range(count, -1, -1):
+        chosen = spread(entries, evenly)
+        models = {entry.model for entry in chosen}
+        chosen += {e.model: e for e in entries[::-1] if e.model not in models}.values()
+        if len(chosen) <= count:
+            break
+    return sorted(chosen, key=lambda entry: entry.row)[:count]
 
 
 def by_name(entries: list[Entry]) -> dict[str, Results]:
