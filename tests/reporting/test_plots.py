@@ -1,0 +1,184 @@
+import io
+import subprocess
+import sys
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from flowmodes import FlowmodesError, plots
+from flowmodes.plots.comparison import seed_similarity
+from flowmodes.plots.geometry import view_of
+from flowmodes.plots.results import Saved
+from flowmodes.plots.style import GREY, literal, styled, subplots
+from flowmodes.plots.timeline import thinned, time_step
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def colour_at(figure, x, y):
+    """The colour that the first panel shows at a point."""
+    canvas = FigureCanvasAgg(figure)
+    with styled():
+        canvas.draw()
+    across, up = figure.axes[0].transData.transform((x, y)).astype(int)
+    return np.asarray(canvas.buffer_rgba())[-up, across, :3] / 255
+
+
+def titles(figure):
+    return [axes.get_title() for axes in figure.axes if axes.get_title()]
+
+
+def test_a_field_is_drawn_in_place_and_to_scale_whatever_its_axis_order():
+    x, y = np.linspace(0, 4, 41), np.geomspace(2, 1, 20)
+    field = xr.DataArray(np.outer(x - 1, y), coords={"x": x, "y": y}, name="u")
+    figure = plots.fields(field.where((field["x"] < 3) | (field["y"] < 1.5)))
+    axes = figure.axes[0]
+    (x0, y0), (x1, y1) = axes.transData.transform([(0, 1), (1, 2)])
+    assert x1 - x0 == pytest.approx(y1 - y0)
+    assert axes.images[0].norm(0) == 0.5
+    np.testing.assert_allclose(colour_at(figure, 3.5, 1.8), mpl.colors.to_rgb(GREY), atol=0.01)
+    (red, _, blue), (red_2, _, blue_2) = colour_at(figure, 3.5, 1.2), colour_at(figure, 0.1, 1.8)
+    assert red > blue and blue_2 > red_2
+
+
+def test_scattered_points_fill_their_domain_but_not_its_hole(scattered):
+    field = scattered.modes["x"].rename("f").reset_coords(drop=True)
+    field = field.assign_coords(x=scattered.modes["x"], y=scattered.modes["y"])
+    view = view_of(field)
+    picture, x, y = view.of(field), view.across.values, view.up.values[:, None]
+    assert np.isnan(picture[np.hypot(x, y) < 0.2]).all()
+    fluid = np.hypot(x, y) > 0.45
+    assert np.isnan(picture[fluid]).mean() < 0.01
+    assert np.nanmax(np.abs(picture - x)[fluid]) < 0.1
+
+
+def test_a_volume_is_cut_where_asked_or_where_it_is_strongest():
+    values = np.random.default_rng(0).uniform(size=(4, 5, 6))
+    values[:, 3] += 5
+    field = xr.DataArray(values, dims=["x", "y", "z"])
+    np.testing.assert_array_equal(view_of(field, "y").of(field), values[:, 3].T)
+    np.testing.assert_array_equal(view_of(field, {"z": 1.2}).of(field), values[:, :, 1].T)
+
+
+def test_modes_stand_beside_pods(vae):
+    figure = plots.ranked_modes(vae, "v", modes=2)
+    for axes, name in zip(figure.axes, ("mode_v", "pod_mode_v"), strict=False):
+        mode = vae.modes[name].values[1]
+        shown = axes.images[0].get_array().filled(np.nan)
+        np.testing.assert_allclose(shown, mode / np.nanmax(np.abs(mode)), atol=1e-6)
+
+
+def test_a_linear_traversal_is_the_mode_times_the_step(pod):
+    figure = plots.traversals(pod, "u", modes=[2])
+    for axes, step in zip(figure.axes, range(-2, 3), strict=False):
+        shown = axes.images[0].get_array().filled(np.nan)
+        np.testing.assert_allclose(shown, step * pod.modes["mode_u"].sel(mode=2), atol=1e-4)
+
+
+def test_a_reconstruction_gives_its_snapshots_score(volume):
+    index = int(volume.modes["example_index"][2])
+    expected = float(volume.modes["E_k"][index])
+    assert titles(plots.reconstructions(volume, split="test"))[1] == f"POD ({expected:.1f}%)"
+
+
+def test_correlation_is_that_of_train_and_val(vae):
+    latents = vae.modes["latents"].values[vae.modes["split"].values < 2]
+    shown = plots.correlation(vae).axes[0].images[0].get_array()
+    np.testing.assert_allclose(shown, np.abs(np.corrcoef(latents.T)), atol=1e-6)
+
+
+def test_collapsed_latents_are_marked(pod):
+    modes = pod.modes.assign(active=("mode", [True, False, False]))
+    modes["latents"] = modes["latents"] * [1, 1e-3, 0]
+    run = Saved(modes, pod.metrics)
+    labels = [line.get_label() for line in plots.latent_pdfs(run).axes[0].lines]
+    assert labels == ["mode 1", "collapsed", "collapsed"]
+    assert "collapsed" in titles(plots.ranked_modes(run))[1]
+
+
+def test_the_spectrum_peaks_at_the_waves_frequency(pod):
+    frequency, power = plots.latent_spectra(pod).axes[0].lines[0].get_data()
+    assert frequency[power.argmax()] == pytest.approx(1 / (2 * np.pi), abs=frequency[0])
+
+
+def test_the_99_percent_mark_is_that_of_an_svd(pod, flow):
+    train = flow.isel(time=pod.modes["split"].values == 0).fillna(0).to_dataarray()
+    matrix = train.transpose("time", ...).values.reshape(train.sizes["time"], -1)
+    squares = np.linalg.svd(matrix - matrix.mean(0), compute_uv=False) ** 2
+    count = np.argmax(squares.cumsum() >= 0.99 * squares.sum()) + 1
+    assert titles(plots.pod_spectrum(pod)) == [f"99% at mode {count}"]
+
+
+def test_seeds_that_only_swap_and_flip_modes_agree(pod):
+    other = pod.modes.isel(mode=[2, 0, 1])
+    other = other.assign({name: -other[name] for name in ("mode_u", "mode_v", "latents")})
+    np.testing.assert_allclose(seed_similarity([pod, Saved(other, pod.metrics)]), 100, atol=1e-3)
+
+
+def test_trends_join_the_means_over_seeds():
+    scores = {"E_k_val": [90, 80, 60, 50], "det_R": 99.0, "active": 2}
+    table = pd.DataFrame({"model.beta": [0.1, 0.1, 0.01, 0.01], **scores})
+    line = plots.trends(table, "model.beta").axes[0].lines[0]
+    np.testing.assert_allclose(line.get_xydata(), [[0.01, 55], [0.1, 85]])
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        (xr.DataArray([0, 0.5, 1], attrs={"units": "s"}), (0.5, "Hz")),
+        (xr.DataArray(pd.date_range("2020", periods=3, freq="min").values), (60, "Hz")),
+        (xr.DataArray(["a", "b", "c"]), (1, "1/snapshot")),
+        (xr.DataArray([0, 1, 3]), None),
+    ],
+)
+def test_time_step(times, expected):
+    assert time_step(times) == expected
+
+
+@given(st.integers(1, 200_000), st.integers(0, 100))
+def test_thinning_keeps_the_extremes(count, seed):
+    values = np.random.default_rng(seed).standard_normal(count)
+    times, kept = thinned(np.arange(count), values)
+    assert len(kept) <= 6000 and (kept == values[times]).all()
+    assert (kept.min(), kept.max()) == (values.min(), values.max())
+
+
+@given(st.text("$\\_^{}a \n速", max_size=8))
+def test_any_text_is_drawn_as_text(text):
+    figure, [[axes]] = subplots(height=1, width=1)
+    axes.remove()
+    assert not mpl.cbook.is_math_text(figure.text(0, 0, literal(text)).get_text())
+    figure.savefig(io.BytesIO(), dpi=20)
+
+
+def test_figures_show_in_jupyter_and_leave_matplotlib_alone(vae):
+    before = dict(mpl.rcParams.copy())
+    assert plots.training(vae)._repr_png_().startswith(b"\x89PNG")
+    assert dict(mpl.rcParams.copy()) == before
+
+
+def test_thumbnails_need_no_matplotlib():
+    code = "import sys, flowmodes.plots.thumbnails; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_bad_arguments_name_the_way_out(pod, volume, scattered, flow):
+    for draw, message in [
+        (lambda: plots.ranked_modes(pod, "w"), "one of"),
+        (lambda: plots.ranked_modes(pod, modes=[4]), "from 1 to 3"),
+        (lambda: plots.ranked_modes(pod.modes), "Expected a run"),
+        (lambda: plots.ranked_modes([pod, volume], "u"), "one grid"),
+        (lambda: plots.ranked_modes(volume, plane="t"), "one of"),
+        (lambda: plots.reconstructions(pod, zoom={"x": (5, 6)}), "No x value"),
+        (lambda: plots.latent_spectra(scattered), "evenly spaced"),
+        (lambda: plots.training(pod), "no training curves"),
+        (lambda: plots.fields(flow["u"]), "Select a snapshot"),
+    ]:
+        with pytest.raises(FlowmodesError, match=message):
+            draw()
