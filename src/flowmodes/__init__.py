@@ -17,6 +17,8 @@ _HOMES = {"import_files": "importers.pipeline", "open_store": "data.store"}
 
 def __getattr__(name: str) -> Any:
     # On first use, so that the command line starts without PyTorch.
+    if name == "plots":
+        return importlib.import_module("flowmodes.plots")
     if name not in __all__:
         raise AttributeError(f"module 'flowmodes' has no attribute '{name}'")
     return getattr(importlib.import_module(f"flowmodes.{_HOMES.get(name, 'api')}"), name)

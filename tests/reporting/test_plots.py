@@ -82,7 +82,7 @@ def test_a_linear_traversal_is_the_mode_times_the_step(pod):
 
 
 def test_a_reconstruction_gives_its_snapshots_score(volume):
-    index = int(volume.modes["example_index"][2])
+    index = int(volume.modes["index_of_example"][2])
     expected = float(volume.modes["E_k"][index])
     assert titles(plots.reconstructions(volume, split="test"))[1] == f"POD ({expected:.1f}%)"
 

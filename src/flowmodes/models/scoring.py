@@ -24,13 +24,13 @@ def rank_latents(
     """
 
     def score(subsets: Sequence[Sequence[int]]) -> list[float]:
-        sums, start = [], 0
+        sums, start = latents.new_empty(1 + len(subsets), len(latents)), 0
         for piece in pieces():
             x, z = piece.to(latents.device), latents[start : start + len(piece)]
             errors = [sum_of_squares(x - decode(z, keep)) for keep in subsets]
-            sums.append(torch.stack([sum_of_squares(x), *errors]))
+            sums[:, start : start + len(x)] = torch.stack([sum_of_squares(x), *errors])
             start += len(piece)
-        energy, *by_subset = np.asarray(torch.cat(sums, 1).cpu())
+        energy, *by_subset = np.asarray(sums.cpu())
         return [energy_percent(error, energy) for error in by_subset]
 
     order = list(range(latents.shape[1]))

@@ -88,7 +88,9 @@ class StagedTraining(LightningModule):
             self.progress = Progress.start(epochs)
 
     def on_train_epoch_start(self) -> None:
-        torch.manual_seed(epoch_seed(self.seed, self.current_epoch, self.global_rank, 1))
+        # On the CPU, `torch.manual_seed` would spend milliseconds on GPUs that are not there.
+        source = torch.default_generator if self.device.type == "cpu" else torch
+        source.manual_seed(epoch_seed(self.seed, self.current_epoch, self.global_rank, 1))
         last = self.progress.epoch + 1 >= self.progress.end
         self.trainer.check_val_every_n_epoch = 1 if last else self._validate_every
         self._loss_sum, self._batches = torch.zeros((), device=self.device), 0

@@ -111,14 +111,14 @@ def traversals(
     return draw_table(table, variable, plane=plane)
 
 
-def example_splits(run: Results) -> list[str]:
+def split_of_examples(run: Results) -> list[str]:
     """The splits of the saved snapshots to show: val and test, or else train."""
-    saved = split_names(run)[run.modes["example_split"].values].tolist()
+    saved = split_names(run)[run.modes["split_of_example"].values].tolist()
     return [split for split in saved if split != "train"] or saved
 
 
 def _example(run: Results, array: str, split: str) -> xr.DataArray:
-    saved = split_names(run)[run.modes["example_split"].values].tolist()
+    saved = split_names(run)[run.modes["split_of_example"].values].tolist()
     return run.modes[array].isel(example=saved.index(one_of("split", split, saved)))
 
 
@@ -164,7 +164,7 @@ def reconstructions(
     if not all(same_examples(first, run, variable) for run in shown.values()):
         raise FlowmodesError("Only runs on one record and split share a snapshot to reconstruct.")
     columns = []
-    for each in [split] if split else example_splits(first):
+    for each in [split] if split else split_of_examples(first):
         snapshot, weight = _example(first, f"example_{variable}", each), first.modes["weight"]
         column = [Panel(f"{each} snapshot", snapshot)]
         for name, run in shown.items():

@@ -12,7 +12,7 @@ import pandas as pd
 from flowmodes import plots
 from flowmodes.plots.comparison import SYMBOLS, seed_similarity
 from flowmodes.plots.results import variables
-from flowmodes.plots.spatial import busiest_window, example_splits
+from flowmodes.plots.spatial import busiest_window, split_of_examples
 from flowmodes.plots.style import COLOURS
 from flowmodes.reporting.page import Page, Picture, Section, write_page
 from flowmodes.reporting.run_report import ABOUT_MODES
@@ -121,7 +121,7 @@ def _side_by_side(records: list[list[Entry]], entries: list[Entry]) -> Section:
         suffix, variable = f"_{number}" * (len(records) > 1), variables(first)[0]
         caption = f"The ranked modes of {variable}.{_part(shown, entries)}"
         figures.append((f"modes{suffix}", caption, partial(plots.ranked_modes, runs, variable)))
-        draw, splits = partial(plots.reconstructions, runs, variable), example_splits(first)
+        draw, splits = partial(plots.reconstructions, runs, variable), split_of_examples(first)
         window = busiest_window(first, variable, splits[0])
         is_picture = len(window) == 2 and min(first.modes["weight"].shape) >= 12
         for split in splits:

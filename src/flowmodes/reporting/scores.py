@@ -29,11 +29,15 @@ def aligned(rows: list[list[str]]) -> str:
     return "\n".join("  ".join(row).rstrip() for row in padded)
 
 
+def energy_key(metrics: Metrics) -> str:
+    """Which E_k tables show: a mean of ratios over single profiles is ruled by the quietest."""
+    return "E_k_pooled" if metrics["data"]["profiles"] else "E_k"
+
+
 def score_rows(metrics: Metrics) -> list[list[str]]:
     """A header, the model's scores and POD's. A star marks a score from few snapshots."""
     counts = metrics["data"]["snapshots"]
-    # A mean of ratios over single profiles is ruled by the quietest of them.
-    key = "E_k_pooled" if metrics["data"]["profiles"] else "E_k"
+    key = energy_key(metrics)
     stars = {split: "*" if 0 < counts[split] < FEW_SNAPSHOTS else "" for split in SPLIT_NAMES}
     rows = [
         ["", *(f"E_k {split}{stars[split]}" for split in SPLIT_NAMES), "det_R", "dCor", "active"]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from flowmodes.files import write_text
-from flowmodes.reporting.scores import SPLIT_NAMES, aligned, figure
+from flowmodes.reporting.scores import SPLIT_NAMES, aligned, energy_key, figure
 from flowmodes.runs.folder import RunFolder
 
 SCORES = [
@@ -36,7 +36,8 @@ def _figures(job: RunFolder) -> dict[str, Any]:
     row = {"status": status, "error": metrics.get("error", "")}
     if status == "finished":
         for prefix, scores in (("", metrics), ("pod_", metrics["pod"])):
-            row |= {f"{prefix}E_k_{split}": scores["E_k"][split] for split in SPLIT_NAMES}
+            energies = scores[energy_key(metrics)]
+            row |= {f"{prefix}E_k_{split}": energies[split] for split in SPLIT_NAMES}
         row |= {key: metrics[key] for key in ("det_R", "det_R_active", "active", "fit_seconds")}
     return row
 

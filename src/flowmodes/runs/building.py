@@ -86,7 +86,7 @@ def _basis(config: Config, data: FlowDataModule) -> Tensor | None:
 
 def build_model(config: Config, data: FlowDataModule) -> Decomposition:
     """The model, ready to be fitted to `data`."""
-    torch.manual_seed(config["seed"])
+    torch.default_generator.manual_seed(config["seed"])
     trained: Any = factory("model", config["model"]).func
     valid = data.survey.scaling.valid
     if not issubclass(trained, Autoencoder):

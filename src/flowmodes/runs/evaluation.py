@@ -69,12 +69,16 @@ def evaluate(model: Decomposition, data: FlowDataModule) -> Evaluation:
         _finalise(model, data, seen)
 
     models = list(dict.fromkeys([model, baseline]))
-    columns: dict[object, list[Tensor]] = {}
+    count, start = len(data.survey.empty), 0
+    found: dict[object, Tensor] = {}
 
     def keep(key: object, values: Tensor) -> None:
-        columns.setdefault(key, []).append(values.cpu())
+        # Into one array each: small ones left among the large blocks would fragment the heap.
+        if key not in found:
+            found[key] = torch.empty(count, values.shape[1])
+        found[key][start : start + len(values)] = values
 
-    for piece in data.samples.pieces(np.arange(len(data.survey.empty)), _piece_size(model, data)):
+    for piece in data.samples.pieces(np.arange(count), _piece_size(model, data)):
         keep("energy", sum_of_squares(piece, 2))
         keep("coefficients", piece.nan_to_num(0).flatten(1) @ spare.T)
         for each in models:
@@ -84,7 +88,7 @@ def evaluate(model: Decomposition, data: FlowDataModule) -> Evaluation:
             keep((each, "error"), sum_of_squares(x - each.decode(latents), 2))
             if isinstance(each, LinearModel):
                 keep((each, "leading"), each.leading_errors(x, latents))
-    found = {key: torch.cat(parts) for key, parts in columns.items()}
+        start += len(piece)
     energy = found["energy"].numpy()
 
     def scored(each: Decomposition) -> Scored:

@@ -141,8 +141,8 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
             "time": xr.Variable("time", times, data.time.attrs),
             "mode": np.arange(1, ours.model.latent_dim + 1),
             "pod_mode": np.arange(1, found.pod.model.latent_dim + 1),
-            "example_split": ("example", [SPLITS[name] for name in examples]),
-            "example_index": (
+            "split_of_example": ("example", [SPLITS[name] for name in examples]),
+            "index_of_example": (
                 "example",
                 np.array(list(examples.values())) // layout.samples_per_time,
             ),
