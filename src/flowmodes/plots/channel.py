@@ -157,11 +157,10 @@ def rescaled_profiles(modes: xr.Dataset, numbers: Sequence[int] | None = None) -
     first = max(0, (modes.sizes["mode"] - SELF_SIMILAR_MODES) // 2)
     figure, axes = _panels(1)
     for number in numbers or modes["mode"].values[first : first + SELF_SIMILAR_MODES]:
-        axes[0, 0].plot(shapes["y_over_height"], shapes.sel(mode=number), label=f"mode {number}")
+        axes[0, 0].plot(shapes["y_over_height"], shapes.sel(mode=number), label=str(number))
     axes[0, 0].axhline(0, color=GREY, linewidth=0.4, zorder=0)
     axes[0, 0].set_xlim(0, 3)
-    _finish(axes[0, 0], "", "y / γ", f"{literal(leading_variable(modes), 24)} / peak")
-    axes[0, 0].legend(loc="upper right")
+    _finish(axes[0, 0], "ICA modes", "y / γ", f"{literal(leading_variable(modes), 24)} / peak", 4)
     return figure
 
 

@@ -42,15 +42,13 @@ def _resampled(plane: xr.DataArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return x, z - z[0], values
 
 
-def _draw(
-    axes: Axes, profile: xr.DataArray, plane: xr.DataArray, unit: float, top: float, span: str
-) -> None:
+def _draw(axes: Axes, profile: xr.DataArray, plane: xr.DataArray, unit: float, span: str) -> None:
     """The surfaces where profile × plane equals ± the profile's peak; `plane` has unit variance."""
     x, z, values = _resampled(plane)
     x, z, y = unit * x, unit * z, unit * profile[profile.dims[0]].values
-    shape = np.nan_to_num(profile.values / np.nanmax(np.abs(profile.values)))
-    reached = y[np.abs(shape) * max(np.abs(values).max(), 1) >= 1]
-    layers = np.linspace(reached[0], reached[-1], LAYERS)
+    shape = np.nan_to_num(profile.values / (np.nanmax(np.abs(profile.values)) or 1))
+    reached = y[np.abs(shape) * max(np.abs(values).max(), 1) >= np.abs(shape).max()]
+    layers, top = np.linspace(reached[0], reached[-1], LAYERS), y[-1]
     page = np.meshgrid(x, z)[0] + DEPTH[0] * z[:, None], np.meshgrid(x, DEPTH[1] * z)[1]
     contours = contour_generator(*page, values, fill_type="ChunkCombinedCode")
     paths, colours = [], []
@@ -98,9 +96,8 @@ def isosurfaces(modes: xr.Dataset, numbers: Sequence[int] | None = None, time: i
 
     columns = min(2, len(numbers))
     rows = math.ceil(len(numbers) / columns)
-    tops = [unit * min(float(y[-1]), 4 * float(modes["height"].sel(mode=n))) for n in numbers]
     length, depth = (unit * np.ptp(modes[dim].values) for dim in dims)
-    aspect = (max(tops) + DEPTH[1] * depth) / (length + DEPTH[0] * depth)
+    aspect = (unit * float(y[-1]) + DEPTH[1] * depth) / (length + DEPTH[0] * depth)
     height = rows * (float(np.clip(aspect * (WIDTH / columns - 0.9), 0.6, 3)) + 0.7)
     figure = StyledFigure((WIDTH, height))
     box = {"left": 0.08, "right": 0.95, "bottom": 0.42 / height, "top": 1 - 0.25 / height}
@@ -109,7 +106,7 @@ def isosurfaces(modes: xr.Dataset, numbers: Sequence[int] | None = None, time: i
         axes, profile = figure.add_subplot(grid[index]), profiles.sel(mode=number)
         latent = modes["latents"].sel(mode=number).isel(time=time, wall=0).transpose(*dims)
         plane = latent / modes["variance"].sel(mode=number) ** 0.5
-        _draw(axes, profile, plane, unit, tops[index], names[2])
+        _draw(axes, profile, plane, unit, names[2])
         level = f"{float(np.abs(profile).max()):.2g} {profiles.attrs.get('units', '')}".strip()
         axes.set_title(literal(f"Mode {number}: {variable} = ±{level}"), y=1)
         axes.set(xlabel=names[0], ylabel=names[1])
