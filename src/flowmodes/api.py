@@ -1,5 +1,7 @@
 """The Python API: the command line's configs and runs, without any Hydra in sight."""
 
+import warnings
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from flowmodes.data.store import Source
 from flowmodes.errors import FlowmodesError
 from flowmodes.jobs import run_job, start_job
 from flowmodes.models.decomposition import Decomposition
+from flowmodes.reporting.scores import COLLAPSED
 from flowmodes.runs.building import build_data, build_model
 from flowmodes.runs.folder import Config, RunFolder
 from flowmodes.runs.process import process_settings, resolve_threads
@@ -26,11 +29,11 @@ SECTIONS = ("", "model.", "data.", "trainer.", "optimizer.", "network.")
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if isinstance(value, list | tuple):
+    if isinstance(value, Path | date | np.datetime64):
+        return str(value)
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
         return [_plain(item) for item in value]
-    return str(value) if isinstance(value, Path) else value
+    return value.item() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def _dotted(config: Config, settings: dict[str, Any]) -> dict[str, Any]:
@@ -39,10 +42,11 @@ def _dotted(config: Config, settings: dict[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in settings.items():
         if isinstance(value, dict):
-            found |= {f"{name}.{key}": _plain(item) for key, item in value.items()}
+            found |= _dotted(config, {f"{name}.{key}": item for key, item in value.items()})
             continue
         key = next((section + name for section in SECTIONS if section + name in known), None)
-        if key is None and "." not in name:
+        # The Trainer has more arguments than its config lists, and checks them itself.
+        if key is None and not name.startswith("trainer."):
             names = sorted({key.rsplit(".", 1)[-1] for key in known} - {"_target_", "name"})
             raise FlowmodesError(f"There is no setting `{name}`. The settings: {', '.join(names)}.")
         found[key or name] = _plain(value)
@@ -78,7 +82,10 @@ def fit(source: Source | None = None, *, out: str | Path | None = None, **settin
     goes by its last name (`latent_dim=3`), or by section (`network={"width": 128}`).
     """
     config, source, default_folder = _configure(source, settings)
-    return start_job(RunFolder(out or default_folder), config, source)
+    run = start_job(RunFolder(out or default_folder), config, source)
+    if not run.metrics["active"]:
+        warnings.warn(COLLAPSED, stacklevel=2)
+    return run
 
 
 def build(source: Source | None = None, **settings: Any) -> tuple[Decomposition, FlowDataModule]:

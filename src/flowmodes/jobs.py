@@ -40,7 +40,12 @@ def _write_report(run: "Run") -> None:
     if run.config["report"]:
         from flowmodes.reporting.run_report import write_run_report
 
-        write_run_report(run)
+        try:
+            write_run_report(run)
+        except OSError:
+            raise
+        except Exception as error:  # a figure that cannot be drawn must not cost the results
+            print(f"warning: no report for {run.path}: {error!r}", file=sys.stderr)
 
 
 def run_job(

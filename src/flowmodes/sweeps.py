@@ -3,6 +3,7 @@
 import itertools
 import math
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,10 +41,15 @@ def score(metrics: dict[str, Any], objective: str) -> float:
     return value
 
 
-def _check_same(folder: RunFolder, config: Config) -> None:
-    """A repeated sweep continues its own jobs, and never takes over another's."""
+def _check_same(folder: RunFolder, config: Config, ignoring: Sequence[str] = ()) -> None:
+    """A repeated sweep continues its own jobs, and never takes over or joins another's."""
+
+    def described(config: Config) -> dict[str, Any]:
+        overrides = parse_overrides(config.get("job", {}).get("overrides", []))
+        return {o.key_or_group: o.key_or_group in ignoring or o.value() for o in overrides}
+
     saved = folder.config()
-    same = sorted(saved.get("job", {}).get("overrides", [])) == sorted(config["job"]["overrides"])
+    same = "job" in saved and described(saved) == described(config)
     if not same or not set(foreign_code(saved)) <= set(foreign_code(config)):
         raise FlowmodesError(
             f"{folder.path} holds a run with other settings, and is never overwritten. "
@@ -136,6 +142,7 @@ def _workers(launcher: DictConfig, jobs: int | None) -> int:
 def _write_jobs(hydra: Hydra, main: DictConfig, grid: list[list[str]], plan: Plan) -> None:
     """Write every job's folder at the start, so that `resume` finds those that never ran."""
     new: dict[Any, Config] = {}
+    earlier = plan.sweep.jobs() if plan.sweep.exists else []
     for number, job in enumerate(grid):
         composed = hydra.config_loader.load_sweep_config(main, job)
         composed.hydra.job.num = composed.hydra.job.id = number
@@ -145,6 +152,8 @@ def _write_jobs(hydra: Hydra, main: DictConfig, grid: list[list[str]], plan: Pla
                 "In a sweep, several devices for each job need hydra/launcher=slurm. "
                 "On one machine, hydra/launcher=joblib gives each GPU its own job."
             )
+        if earlier and not number:
+            _check_same(earlier[0], config, ignoring=plan.swept)
         folder = RunFolder(plan.sweep.path / str(composed.hydra.sweep.subdir))
         if folder.config_file.exists():
             _check_same(folder, config)

@@ -73,6 +73,7 @@ def test_a_killed_job_and_an_interrupted_sweep_are_resumed(common, tmp_path):
     before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
     assert shell("resume", tmp_path).returncode == 0
     assert "other settings" in shell(*arguments, "optimizer.lr=0.1").stderr
+    assert "other settings" in shell(*arguments, "model.beta=0.1,0.2").stderr
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
 
 

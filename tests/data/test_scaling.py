@@ -146,6 +146,10 @@ def test_a_store_that_fits_is_read_once(tmp_path, monkeypatch):
         (["u", "v", "uf", "vf"], ["u", "v"]),
         (["u10", "v10", "t2m"], ["u10", "v10"]),
         (["vorticity"], ["vorticity"]),
+        (["Vx", "Vy", "V"], ["Vx", "Vy"]),
+        (["ux", "uy", "w"], ["ux", "uy"]),
+        (["u", "v", "U"], ["u", "v"]),
+        (["u_r", "u_theta", "u_z"], ["u_r", "u_theta", "u_z"]),
     ],
 )
 def test_default_variables(names, chosen):
@@ -159,3 +163,21 @@ def test_a_curvilinear_grid_is_weighted_by_its_cell_areas():
         x=(("j", "i"), radius * np.cos(angle)), y=(("j", "i"), radius * np.sin(angle))
     )
     np.testing.assert_allclose(datamodule(flow).survey.scaling.weight[0], radius / 2, rtol=1e-3)
+
+
+def test_positions_on_index_axes_give_the_weights_and_identify_the_grid(tmp_path):
+    flow = waves().assign_coords(y=np.geomspace(1, 20, 10))
+    indexed = flow.assign_coords(j=("y", np.arange(10)), i=("x", np.arange(26))).swap_dims(
+        y="j", x="i"
+    )
+    weights = [datamodule(each).survey.scaling.weight for each in (flow, indexed)]
+    torch.testing.assert_close(*weights)
+    with pytest.raises(FlowmodesError, match="another grid"):
+        whole_pod(indexed, tmp_path).encode(indexed.assign_coords(x=indexed.x * 5))
+
+
+def test_odd_but_valid_records(tmp_path):
+    flow = waves(shape=(1, 64)).isel(y=slice(None, None, -1))
+    flow = flow.assign_coords(time=("time", np.arange(60) * 0.1, {"units": "seconds since start"}))
+    run = whole_pod(flow, tmp_path, time_range=[0.3, 2.9])
+    np.testing.assert_array_equal(run.modes.time, flow.time[3:30])

@@ -122,7 +122,8 @@ def test_ordered_latents_are_uncorrelated_and_each_prefix_reconstructs(tmp_path)
 
 
 def test_collapse_is_reported(tmp_path):
-    metrics = fit(waves(), tmp_path, beta=100, max_epochs=60, latent_dim=2, width=16).metrics
+    with pytest.warns(UserWarning, match="All latents collapsed"):
+        metrics = fit(waves(), tmp_path, beta=100, max_epochs=60, latent_dim=2, width=16).metrics
     assert metrics["active"] == 0
     assert metrics["det_R_active"] is None
     assert "smaller model.beta" in cautions(metrics)[0]
@@ -148,5 +149,7 @@ def test_generalise_localises_a_short_record_of_local_motions(tmp_path):
 
 
 def test_the_paper_network_trains_in_mixed_precision(tmp_path):
-    run = fit(waves(12, (8,)), tmp_path, network="paper", max_epochs=1, precision="bf16-mixed")
+    run = fit(
+        waves(12, (8,)), tmp_path, model="ae", network="paper", max_epochs=1, precision="bf16-mixed"
+    )
     assert np.isfinite(run.modes.latents).all()

@@ -189,3 +189,11 @@ def test_a_newer_format_is_refused(tmp_path):
     run.folder.write_config(run.config | {"format_version": 99})
     with pytest.raises(FlowmodesError, match="newer flowmodes"):
         flowmodes.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"optimiser": {"lr": 1}}, {"model": "ae", "model.beta": 1}, {"dim": 3}]
+)
+def test_a_mistyped_setting_is_refused(settings):
+    with pytest.raises(FlowmodesError, match="There is no setting"):
+        flowmodes.build(waves(), **settings)

@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import flowmodes
 from flowmodes import FlowmodesError, cli
+from flowmodes.linear import pod
 from flowmodes.models.training import StagedTraining
 from flowmodes.runs import checkpoints
 from flowmodes.runs.folder import RunFolder
@@ -170,3 +171,15 @@ def test_a_full_disk_damages_nothing(finished, monkeypatch, capsys):
     assert files(finished.path / "checkpoints") == before
     assert flowmodes.load(finished.path).metrics["E_k"] == finished.metrics["E_k"]
     assert len(flowmodes.resume(finished.path).history) == 4
+
+
+def test_a_resumed_pod_mlp_keeps_its_basis(store, tmp_path, monkeypatch):
+    first = fit(store, tmp_path, model="ordered", network="pod_mlp", max_epochs=3, **SMALL)
+    monkeypatch.setattr(pod, "fix_signs", lambda modes, fix=pod.fix_signs: -fix(modes))
+    again = flowmodes.resume(tmp_path, memory_mb=0.03)
+    assert again.metrics["E_k_ranked"] == pytest.approx(first.metrics["E_k_ranked"], abs=1e-3)
+
+
+def test_a_hierarchy_that_is_cut_short_is_not_a_result(store, tmp_path):
+    with pytest.raises(FlowmodesError, match="stage 1 of 2"):
+        fit(store, tmp_path, model="hae", max_epochs=5, **SMALL, **{"trainer.max_steps": 4})

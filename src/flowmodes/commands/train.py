@@ -76,9 +76,9 @@ def main(argv: list[str]) -> None:
             )
         failures = []
 
-        def task(composed: DictConfig) -> None:
+        def task(_: DictConfig) -> None:
             try:
-                _train(RunFolder(HydraConfig.get().runtime.output_dir), to_plain(composed))
+                _train(RunFolder(HydraConfig.get().runtime.output_dir), config)
             except Exception as error:
                 failures.append(error)  # raised below, since Hydra would add a line of its own
 

@@ -16,8 +16,8 @@ def _another_grid(reason: str) -> FlowmodesError:
 
 
 def _same(found: np.ndarray, wanted: np.ndarray) -> bool:
-    spacing = np.abs(np.diff(np.unique(wanted)))
-    tolerance = ROUNDING * np.median(spacing) if len(spacing) else 0
+    # A share of the mean spacing, or where there are very many points, of the extent.
+    tolerance = np.ptp(wanted) * max(ROUNDING / wanted.size, 1e-5)
     return bool(np.allclose(found, wanted, rtol=1e-6, atol=tolerance, equal_nan=True))
 
 
@@ -39,20 +39,20 @@ def align(dataset: xr.Dataset, packed: xr.Dataset, layout: Layout) -> xr.Dataset
     for axis in layout.axes:
         if dataset.sizes[axis] != (size := layout.grid.sizes[axis]):
             raise _another_grid(f"{axis} has {dataset.sizes[axis]} points, not {size}")
-    for name in [*layout.axes, *("xyz" if layout.is_scattered else "")]:
-        if (
-            name not in dataset.variables
-            or name not in layout.grid
-            or dataset[name].dtype.kind not in "iuf"
-        ):
+    for name in dict.fromkeys([*layout.axes, *(str(place.name) for place in layout.places)]):
+        wanted = layout.grid[name]
+        if name not in dataset.variables or dataset[name].dtype.kind not in "iuf":
             continue
-        found, wanted = dataset[name].values, layout.grid[name].values
-        if _same(found, wanted):
+        if set(dataset[name].dims) != set(wanted.dims):
+            raise _another_grid(f"its {name} lies on other axes")
+        found = dataset[name].transpose(*wanted.dims).values
+        if _same(found, wanted.values):
             continue
-        if layout.is_scattered or not _same(found[::-1], wanted):
+        if layout.is_scattered or wanted.ndim > 1 or not _same(found[::-1], wanted.values):
             raise _another_grid(
-                f"its {name} values ({found[0]:g} to {found[-1]:g}) differ from the run's "
-                f"({wanted[0]:g} to {wanted[-1]:g})"
+                f"its {name} values ({found.flat[0]:g} to {found.flat[-1]:g}) differ from the "
+                f"run's ({wanted.values.flat[0]:g} to {wanted.values.flat[-1]:g})"
             )
-        packed = packed.isel({name: slice(None, None, -1)})
+        turned = {wanted.dims[0]: slice(None, None, -1)}
+        dataset, packed = dataset.isel(turned), packed.isel(turned)
     return packed

@@ -177,7 +177,7 @@ class FlowDataModule(LightningDataModule):
                 "train": torch.cat([project(x, modes) for x in self.training_matrix()]),
             }
 
-        state = self._cache.get(f"coefficients-{zlib.crc32(modes.numpy().data):08x}", compute)
+        state = self._cache.get(f"coefficients-{zlib.crc32(modes.numpy().tobytes()):08x}", compute)
         self._reduced = Samples.in_memory(state["all"]), Samples.in_memory(state["train"])
 
     @property

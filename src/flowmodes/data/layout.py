@@ -61,6 +61,11 @@ class Layout:
         return self.fold is not None and self.feature_axes == [self.fold.axis]
 
     @property
+    def places(self) -> list[xr.DataArray]:
+        """The coordinates x, y and z, whatever axes they lie on."""
+        return [c for name, c in self.grid.coords.items() if str(name).lower() in ("x", "y", "z")]
+
+    @property
     def is_scattered(self) -> bool:
         axis = self.feature_axes[0]
         located = any(self.grid[name].dims == (axis,) for name in "xyz" if name in self.grid.coords)
@@ -77,18 +82,21 @@ class Layout:
         if self.fold and self.is_profiles:
             return np.array(self.fold.widths)
         axes = self.feature_axes
+        sizes = {axis: self.sizes[axis] for axis in axes}
         if CELL_SIZE in self.grid.coords and set(self.grid[CELL_SIZE].dims) <= set(axes):
-            sizes = {axis: self.sizes[axis] for axis in axes}
             return self.grid[CELL_SIZE].variable.set_dims(sizes).transpose(*axes).values
         if self.is_scattered:
             return np.ones(self.shape[1:])
-        curved = [self.grid[n] for n in "xyz" if n in self.grid.coords and self.grid[n].ndim > 1]
-        if len(curved) == len(axes) and min(self.shape[1:]) > 1:
-            # A curvilinear grid: the Jacobian from indices to positions.
-            slopes = [np.gradient(coord.transpose(*axes).values) for coord in curved]
-            return np.abs(np.linalg.det(np.moveaxis(np.array(slopes), (0, 1), (-2, -1))))
-        widths = [cell_widths(self.grid[axis].values.astype(float)) for axis in axes]
-        return reduce(np.multiply.outer, widths)
+        places = [c for c in self.places if set(c.dims) <= set(axes) and np.ptp(c.values) > 0]
+        if all(place.name in axes for place in places):
+            widths = [cell_widths(self.grid[axis].values.astype(float)) for axis in axes]
+            return reduce(np.multiply.outer, widths)
+        # Index axes with positions on them, perhaps curved: the Jacobian gives the cells' sizes.
+        places += [self.grid[a] for a in axes if not any(a in place.dims for place in places)]
+        positions = np.stack([p.variable.set_dims(sizes).transpose(*axes) for p in places], -1)
+        extended = [index for index, axis in enumerate(axes) if sizes[axis] > 1]
+        jacobian = np.stack([np.gradient(positions, axis=index) for index in extended], -1)
+        return np.sqrt(np.abs(np.linalg.det(jacobian.swapaxes(-1, -2) @ jacobian)))
 
     def arrange(self, values: np.ndarray) -> np.ndarray:
         """One variable, from (time, *axes) to (time, *sample_axes, *features)."""

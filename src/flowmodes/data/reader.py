@@ -66,6 +66,8 @@ class Reader:
                 "The store is damaged: copy or import it again."
             ) from error
         values = np.require(values, values.dtype.newbyteorder("="), ["C", "W"])
+        if min(values.strides) < 0:  # a reversed axis of length one still counts as contiguous
+            values = values.copy()
         values = values.transpose(array.get_axis_num(["time", *self.layout.axes]))
         return values if np.array_equal(times, np.arange(low, high)) else values[times - low]
 

@@ -23,6 +23,11 @@ def select_times(dataset: xr.Dataset, time_range: Sequence[Any] | None, stride: 
     if time_range is not None:
         try:
             start, stop = time_range
+            if times.dtype.kind == "f" and len(times) > 1:
+                # 29 × 0.1 is a little over 2.9, and must count as 2.9.
+                slack = 1e-3 * float(np.median(np.diff(times[order])))
+                start = None if start is None else start - slack
+                stop = None if stop is None else stop + slack
             order = order[times[order].slice_indexer(start, stop)]
         except (TypeError, ValueError, KeyError):
             order = order[:0]

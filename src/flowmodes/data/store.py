@@ -1,6 +1,8 @@
 """Opening a store and finding its fields."""
 
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -27,10 +29,12 @@ def open_zarr(source: str | Path, packed: bool = False) -> xr.Dataset:
     path = store_path(source)
     if not path.exists():
         raise FlowmodesError(f"There is no store at {path}. `flowmodes import` makes one.")
+    options: dict[str, Any] = {"consolidated": False, "chunks": None, "mask_and_scale": not packed}
     try:
-        return xr.open_zarr(
-            path, consolidated=False, chunks=None, decode_timedelta=False, mask_and_scale=not packed
-        )
+        # Units such as "seconds since start" name no date, and the times then stay numbers.
+        with suppress(ValueError):
+            return xr.open_zarr(path, decode_timedelta=False, **options)
+        return xr.open_zarr(path, decode_times=False, **options)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise FlowmodesError(
             f"{path} is not a Zarr store that xarray can open. "

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -37,7 +38,7 @@ class Symmetries:
     """What the mean is averaged over, and how training samples are augmented."""
 
     def __init__(self, layout: Layout, augment: Sequence[str] | str) -> None:
-        kinds = [augment] if isinstance(augment, str) else list(augment or [])
+        kinds = np.atleast_1d(augment or []).tolist()
         for kind in kinds:
             one_of("Each entry of data.augment", kind, ("mirror", "periodic"))
         features = layout.feature_axes

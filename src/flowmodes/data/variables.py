@@ -4,29 +4,32 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
 import xarray as xr
 
 from flowmodes.data.store import field_names
 from flowmodes.errors import FlowmodesError
 
 _DIRECTION = dict(zip("xyzuvwijk", "xyzxyzxyz", strict=True))
+_DIRECTION |= {name: name for name in ("r", "theta", "phi")}
 _STEM = r"(?P<stem>u|v|ub|vel|velocity)"
-# In order of preference: u, v, w; then Ux, VX, U:0, velocity_x; Velocity[i]; x-velocity.
+# u, v, w; U, V, W; Ux, VX, U:0, velocity_x, u_theta; Velocity[i]; x-velocity.
 _SPELLINGS = [
     re.compile(r"(?P<stem>)(?P<index>[uvw])"),
-    re.compile(_STEM + r"[ _:.\-\[]?(?P<index>[xyzuvw0-3])\]?"),
-    re.compile(r"(?P<stem>velocity)\[(?P<index>[ijk])\]"),
-    re.compile(r"(?P<index>[xyzuvw])[ _\-]?(?P<stem>vel|velocity)"),
+    re.compile(r"(?P<stem>)(?P<index>[UVW])"),
+    re.compile(_STEM + r"[ _:.\-\[]?(?P<index>[xyzuvwr0-3]|theta|phi)\]?", re.IGNORECASE),
+    re.compile(r"(?P<stem>velocity)\[(?P<index>[ijk])\]", re.IGNORECASE),
+    re.compile(r"(?P<index>[xyzuvw])[ _\-]?(?P<stem>vel|velocity)", re.IGNORECASE),
 ]
 # uf and vf, u10 and v10: velocity only when both of a pair are there.
-_PAIRED = re.compile(r"(?P<index>[uvw])(?P<stem>.+)")
+_PAIRED = re.compile(r"(?P<index>[uvw])(?P<stem>.+)", re.IGNORECASE)
 
 
 def _families(names: Sequence[str], spelling: re.Pattern[str]) -> list[dict[str, str]]:
     indices: dict[str, dict[str, str]] = defaultdict(dict)
     for name in names:
-        if match := spelling.fullmatch(name.lower()):
-            indices[match["stem"]][name] = match["index"]
+        if match := spelling.fullmatch(name):
+            indices[match["stem"]][name] = match["index"].lower()
     families = []
     for family in indices.values():
         digits = "012" if "0" in family.values() else "123"
@@ -36,7 +39,7 @@ def _families(names: Sequence[str], spelling: re.Pattern[str]) -> list[dict[str,
 
 
 def velocity_components(dataset: xr.Dataset, names: Sequence[str]) -> dict[str, str]:
-    """Map the velocity components among `names` to x, y or z, in that order.
+    """Map the velocity components among `names` to their directions, in the order x, y, z.
 
     A `velocity_component` attribute ("x", "y" or "z") settles it; otherwise the names do.
     """
@@ -45,11 +48,10 @@ def velocity_components(dataset: xr.Dataset, names: Sequence[str]) -> dict[str, 
         for name in names
         if "velocity_component" in dataset[name].attrs
     }
-    candidates = [declared]
-    for spelling in _SPELLINGS:
-        candidates += _families(names, spelling)
-    candidates += [pair for pair in _families(names, _PAIRED) if {"x", "y"} <= set(pair.values())]
-    family = next((family for family in candidates if family), {})
+    spelled = [family for spelling in _SPELLINGS for family in _families(names, spelling)]
+    paired = [pair for pair in _families(names, _PAIRED) if {"x", "y"} <= set(pair.values())]
+    # The fullest family, since a lone U beside Ux and Uy is their magnitude.
+    family = declared or max(spelled or paired, key=len, default={})
     return dict(sorted(family.items(), key=lambda item: item[1]))
 
 
@@ -60,7 +62,7 @@ def choose_variables(dataset: xr.Dataset, wanted: Sequence[str] | str | None) ->
     if not fields:
         raise FlowmodesError("The data has no numeric variable with a time and a space axis.")
     if wanted:
-        names = list(dict.fromkeys(map(str, [wanted] if isinstance(wanted, str) else wanted)))
+        names = list(dict.fromkeys(map(str, np.atleast_1d(wanted))))
         for name in names:
             if name not in fields:
                 raise FlowmodesError(f"The data has no field '{name}'. Its fields: {listing}.")

@@ -51,7 +51,7 @@ def space_grid(dataset: xr.Dataset, axes: Sequence[str]) -> xr.Dataset:
     """The numeric space coordinates; an axis without one gets its indices."""
     coords: dict[Any, Any] = {axis: np.arange(dataset.sizes[axis], dtype=float) for axis in axes}
     for name, array in dataset.variables.items():
-        is_coordinate = name in dataset.coords or name in (CELL_SIZE, "x", "y", "z")
+        is_coordinate = name in dataset.coords or str(name).lower() in (CELL_SIZE, "x", "y", "z")
         if (
             is_coordinate
             and array.dims

@@ -75,7 +75,7 @@ def _by_snapshots(samples: np.ndarray, count: int, spectrum: bool, dtype: type) 
     sections = 1 if dtype == samples.dtype else 1 + samples.shape[1] // 4096
     strips = np.array_split(samples, sections, axis=1)
     parts: Iterable[np.ndarray] = (strip.astype(dtype, copy=False) for strip in strips)
-    gram = sum((part @ part.T for part in parts), np.zeros((), dtype))
+    gram: np.ndarray = sum((part @ part.T for part in parts), np.zeros((), dtype))
     values, vectors = _leading(gram, count, spectrum)
     weights = (vectors / np.sqrt(values[: vectors.shape[1]])).T.astype(dtype)
     modes = np.hstack([weights @ strip for strip in strips])

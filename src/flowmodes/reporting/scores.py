@@ -14,6 +14,7 @@ SPLIT_NAMES = ("train", "val", "test")
 FEW_SNAPSHOTS = 10
 # Successive snapshots that correlate less than this count as independent.
 UNCORRELATED = 0.2
+COLLAPSED = "All latents collapsed, so these modes mean nothing. Use a smaller model.beta."
 
 Metrics = dict[str, Any]
 
@@ -40,7 +41,13 @@ def score_rows(metrics: Metrics) -> list[list[str]]:
     key = energy_key(metrics)
     stars = {split: "*" if 0 < counts[split] < FEW_SNAPSHOTS else "" for split in SPLIT_NAMES}
     rows = [
-        ["", *(f"E_k {split}{stars[split]}" for split in SPLIT_NAMES), "det_R", "dCor", "active"]
+        [
+            ", ".join(metrics["variables"]),
+            *(f"E_k {split}{stars[split]}" for split in SPLIT_NAMES),
+            "det_R",
+            "dCor",
+            "active",
+        ]
     ]
     for name, scores in {model_name(metrics): metrics, "POD": metrics["pod"]}.items():
         energies = [figure(scores[key][split]) for split in SPLIT_NAMES]
@@ -107,9 +114,7 @@ def cautions(metrics: Metrics) -> list[str]:
     """What the user should know before relying on this run."""
     data, active, found = metrics["data"], metrics["active"], []
     if not active and metrics["model"] == "beta_vae":
-        found.append(
-            "All latents collapsed, so these modes mean nothing. Use a smaller model.beta."
-        )
+        found.append(COLLAPSED)
     elif active < metrics["latent_dim"]:
         found.append(
             f"{metrics['latent_dim'] - active} of the latents collapsed, and their noise spoils "

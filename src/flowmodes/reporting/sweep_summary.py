@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from flowmodes.files import write_text
-from flowmodes.reporting.scores import SPLIT_NAMES, aligned, energy_key, figure
+from flowmodes.reporting.scores import COLLAPSED, SPLIT_NAMES, aligned, energy_key, figure
 from flowmodes.runs.folder import RunFolder
 
 SCORES = [
@@ -39,6 +39,7 @@ def _figures(job: RunFolder) -> dict[str, Any]:
             energies = scores[energy_key(metrics)]
             row |= {f"{prefix}E_k_{split}": energies[split] for split in SPLIT_NAMES}
         row |= {key: metrics[key] for key in ("det_R", "det_R_active", "active", "fit_seconds")}
+        row["error"] = "" if metrics["active"] else COLLAPSED
     return row
 
 

@@ -68,12 +68,13 @@ def blank_model(
     )
 
 
-def _basis(config: Config, data: FlowDataModule) -> Tensor | None:
+def _basis(config: Config, data: FlowDataModule, basis: Tensor | None) -> Tensor | None:
     """The POD modes, if the network works on their coefficients."""
     if factory("network", config["network"]).func is PodMlp:
         d = whole_number("model.latent_dim", config["model"]["latent_dim"], 1)
         network = config["network"]
-        basis, network["windows"] = choose_basis(data, d, network["modes"], network["windows"])
+        if basis is None:
+            basis, network["windows"] = choose_basis(data, d, network["modes"], network["windows"])
         data.reduce(basis)
         return basis
     if data.layout.is_scattered and config["network"]["_target_"].startswith("flowmodes."):
@@ -84,8 +85,10 @@ def _basis(config: Config, data: FlowDataModule) -> Tensor | None:
     return None
 
 
-def build_model(config: Config, data: FlowDataModule) -> Decomposition:
-    """The model, ready to be fitted to `data`."""
+def build_model(
+    config: Config, data: FlowDataModule, last: dict[str, Any] | None = None
+) -> Decomposition:
+    """The model, ready to be fitted to `data`, or to take up the checkpoint `last`."""
     torch.default_generator.manual_seed(config["seed"])
     trained: Any = factory("model", config["model"]).func
     valid = data.survey.scaling.valid
@@ -93,8 +96,10 @@ def build_model(config: Config, data: FlowDataModule) -> Decomposition:
         return blank_model(config, data.layout, valid)
     if not len(data.rows(VAL)):
         raise FlowmodesError("An autoencoder needs validation snapshots: raise data.val_fraction.")
-    model: Any = blank_model(config, data.layout, valid, data.samples.gaps, _basis(config, data))
-    if hasattr(model.network, "initialise"):
+    # A resumed run keeps its basis: rounding could flip the signs of a new one.
+    basis = _basis(config, data, last["state_dict"].get("basis") if last else None)
+    model: Any = blank_model(config, data.layout, valid, data.samples.gaps, basis)
+    if not last and hasattr(model.network, "initialise"):
         values = math.prod(data.network_samples.shape)
         count = max(min(INITIAL_SAMPLES, INITIAL_VALUES // values), 2 * model.latent_dim, 8)
         model.network.initialise(data.examples(max(count, INITIAL_VALUES // 16 // values)))

@@ -57,7 +57,7 @@ def _saved_progress(folder: RunFolder, data: FlowDataModule) -> dict[str, Any]:
     if last["fingerprint"] != data.survey.fingerprint:
         raise FlowmodesError(
             "The data's content is not what this run was trained on, so it cannot go on. "
-            "Point data.path at the original store, or train a new run."
+            "Give it the original data (data.path=STORE), or train a new run."
         )
     return last
 
@@ -85,6 +85,11 @@ def _train(
     if not last or not model.finished:
         run_trainer(trainer, model, data, folder)
         step = trainer.global_step
+    if model.stage < model.stages - 1:
+        raise FlowmodesError(
+            f"The Trainer stopped in stage {model.stage + 1} of {model.stages}, so latents are "
+            "missing. Limit each stage with trainer.max_epochs instead."
+        )
     model.use_best()
     model.to(trainer.strategy.root_device).eval()
     return step
@@ -155,7 +160,7 @@ def fit(
         data = build_data(config, source, cache, processes)
         last = _saved_progress(folder, data)
         started -= last.get("fit_seconds", 0)
-        model = build_model(config, data)
+        model = build_model(config, data, last)
         step = None
         if isinstance(model, Autoencoder):
             step = _train(model, data, config, folder, last, started, begin)
@@ -180,5 +185,6 @@ def follow(folder: RunFolder) -> None:
     config = folder.config()
     with process_settings(config["threads"]):
         data = build_data(config)
-        model: Any = build_model(config, data)
-        _train(model, data, config, folder, _saved_progress(folder, data), 0.0, lambda: None)
+        last = _saved_progress(folder, data)
+        model: Any = build_model(config, data, last)
+        _train(model, data, config, folder, last, 0.0, lambda: None)

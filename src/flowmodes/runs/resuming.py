@@ -16,7 +16,6 @@ CHANGEABLE = (
     "trainer.precision",
     "trainer.enable_progress_bar",
     "optimizer.lr",
-    "optimizer.patience",
     "data.path",
     "data.memory_mb",
     "threads",

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from flowmodes.errors import FlowmodesError
-from flowmodes.files import write_text
+from flowmodes.files import PARTIAL, write_text
 from flowmodes.machine import visible_gpus
 from flowmodes.runs.folder import FORMAT_VERSION, RunFolder, check_version
 
@@ -15,6 +15,7 @@ MAX_NAME = 120
 
 def job_name(overrides: str) -> str:
     """A folder name from a job's swept overrides, safe on any file system and in any shell."""
+    overrides = re.sub(r"(^|,)\++", r"\1", overrides)
     name = re.sub(r"[^\w.,=+-]+", "_", overrides, flags=re.ASCII)
     if name == overrides and len(name) <= MAX_NAME:
         return name or "run"
@@ -59,5 +60,5 @@ class SweepFolder:
         files = [
             file for depth in (1, 2, 3) for file in self.path.glob("*/" * depth + "config.yaml")
         ]
-        folders = [RunFolder(file.parent) for file in sorted(files)]
+        folders = [RunFolder(f.parent) for f in sorted(files) if f.parent.suffix != PARTIAL]
         return sorted(folders, key=lambda folder: folder.config().get("job", {}).get("number", 0))

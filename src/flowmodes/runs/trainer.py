@@ -14,7 +14,7 @@ from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from flowmodes.callbacks.progress import EpochBar
-from flowmodes.checks import whole_number
+from flowmodes.checks import one_of, whole_number
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.errors import FlowmodesError
 from flowmodes.models.autoencoder import Autoencoder
@@ -24,6 +24,7 @@ from flowmodes.runs.folder import Config, RunFolder
 from flowmodes.runs.ranks import is_distributed
 
 MIN_EPOCHS = 5
+PRECISIONS = ("32", "32-true", "bf16", "bf16-mixed", "16", "16-mixed")
 
 
 def native_bfloat16(accelerator: str) -> bool:
@@ -46,11 +47,12 @@ def resolve_trainer(config: Config, model: Autoencoder, data: FlowDataModule) ->
     if settings["accelerator"] == "auto":
         settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
     if settings["devices"] == "auto":
-        settings["devices"] = torch.cuda.device_count() if settings["accelerator"] == "cuda" else 2
+        settings["devices"] = 2 if settings["accelerator"] == "cpu" else torch.cuda.device_count()
     if settings["precision"] == "auto":
         settings["precision"] = (
             "bf16-mixed" if native_bfloat16(settings["accelerator"]) else "32-true"
         )
+    one_of("trainer.precision", str(settings["precision"]), PRECISIONS)
     batches = len(data.train_dataloader())
     if settings["max_epochs"] == "auto":
         steps = model.effort * whole_number("optimizer.steps", config["optimizer"]["steps"], 1)
@@ -79,6 +81,10 @@ class KeepSignalHandlers(Callback):
 class EventLogger(TensorBoardLogger):
     def save(self) -> None:
         """Write no hparams.yaml: config.yaml has the settings."""
+
+
+def _misconfigured(error: Exception) -> FlowmodesError:
+    return FlowmodesError(f"The trainer settings do not work here: {' '.join(str(error).split())}")
 
 
 def make_trainer(
@@ -120,8 +126,7 @@ def make_trainer(
     try:
         return Trainer(**ours | settings, callbacks=callbacks, plugins=plugins)
     except (MisconfigurationException, ValueError, TypeError) as error:
-        cause = " ".join(str(error).split())
-        raise FlowmodesError(f"The trainer settings do not work here: {cause}") from error
+        raise _misconfigured(error) from error
 
 
 def run_trainer(
@@ -132,6 +137,8 @@ def run_trainer(
     last = folder.last if folder.last.exists() else None
     try:
         trainer.fit(model, data, ckpt_path=last, weights_only=True)
+    except MisconfigurationException as error:
+        raise _misconfigured(error) from error
     except SystemExit as stop:
         # Lightning answers Ctrl-C by ignoring further ones and exiting.
         if isinstance(stop.__context__, KeyboardInterrupt):
