@@ -9,12 +9,12 @@ import time
 
 import torch
 
-from flowmodes.machine import keep_freed_memory
+from flowmodes.machine import tune_process
 from flowmodes.models.schedule import Progress
 from flowmodes.runs.building import build_data, build_model
 from flowmodes.runs.folder import RunFolder
 
-keep_freed_memory()
+tune_process()
 config = RunFolder(sys.argv[1]).config()
 start = time.perf_counter()
 data = build_data(config)

@@ -4,6 +4,7 @@ Each is timed from opening the store, and on a matrix that is ready in memory. M
 `modulo_vki` is installed.
 """
 
+import contextlib
 import importlib.util
 import time
 
@@ -35,7 +36,8 @@ def read():
 def modulo(matrix):
     from modulo_vki import ModuloVKI
 
-    return ModuloVKI(matrix.T, n_Modes=MODES).POD(verbose=False)[2]
+    with contextlib.redirect_stdout(None):
+        return ModuloVKI(matrix.T, n_Modes=MODES).POD(verbose=False)[2]
 
 
 def main():

@@ -8,6 +8,7 @@ import sys
 from importlib.metadata import version
 
 from flowmodes.errors import FlowmodesError, Interrupted
+from flowmodes.machine import tune_process
 
 COMMANDS = {
     "train": ("train", "fit a model, or with -m a sweep, and print its scores beside POD's"),
@@ -57,5 +58,6 @@ def run(argv: list[str]) -> int:
 
 
 def main() -> None:
+    tune_process()
     signal.signal(signal.SIGTERM, _interrupt)
     sys.exit(run(sys.argv[1:]))

@@ -1,6 +1,8 @@
 """How much of this machine a run may use."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import shutil
@@ -66,12 +68,15 @@ def visible_gpus() -> list[str]:
     return listed.stdout.split() if listed.returncode == 0 else []
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each step's arrays back to the system, only to fault them in again.
-
-    This cannot be undone, so the command line does it and the Python API does not.
-    """
+def tune_process() -> None:
+    """Speed-ups that cannot be undone, so they are for the command line and not the API."""
+    # Threads that spin while they wait make training ten times slower on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # Full garbage collections take a third of the time of importing PyTorch and Lightning.
+    gc.set_threshold(10_000, 10, 1000)
+    atexit.register(gc.freeze)
     if platform.libc_ver()[0] == "glibc":
+        # Otherwise each step's arrays go back to the system, only to be faulted in again.
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 * MEGABYTE)
         ctypes.CDLL(None).mallopt(trim_threshold, 512 * MEGABYTE)

@@ -64,8 +64,10 @@ def test_the_loss_is_a_mean_over_the_points_that_have_values():
     torch.testing.assert_close(
         loss, error + 0.5 * kl_divergence(latents, torch.full_like(latents, -3))
     )
-    model.loss(x).backward()
-    assert all(p.grad.isfinite().all() for p in model.parameters())
+    guess = torch.randn_like(x, requires_grad=True)
+    (gradient,) = torch.autograd.grad(model.squared_error(guess, x), guess)
+    used = x.isfinite() & data.survey.scaling.valid
+    torch.testing.assert_close(gradient, torch.where(used, 2 * (guess - x) / used.sum(), 0))
 
 
 def test_the_hae_freezes_each_stage_at_its_best_and_gains_with_each():

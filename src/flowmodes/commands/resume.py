@@ -6,7 +6,7 @@ from typing import Any
 from flowmodes.config import absolute, parse_overrides
 from flowmodes.errors import FlowmodesError
 from flowmodes.jobs import resume_hint, run_isolated, run_job
-from flowmodes.machine import cores, keep_freed_memory
+from flowmodes.machine import cores
 from flowmodes.runs.classes import require_trust
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.ranks import is_follower
@@ -61,7 +61,6 @@ def main(argv: list[str]) -> int | None:
     parser.add_argument("overrides", nargs="*", default=[], help="such as trainer.max_epochs=200")
     parser.add_argument("--trust", action="store_true", help="run classes that the config names")
     args = parser.parse_intermixed_args(argv)
-    keep_freed_memory()
     folder, sweep = RunFolder(args.folder), SweepFolder(args.folder)
     if not sweep.exists and is_follower(folder.config()):
         from flowmodes.runs.fitting import follow

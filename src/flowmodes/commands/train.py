@@ -13,7 +13,6 @@ from omegaconf import DictConfig
 from flowmodes.config import CONF, hydra_app, parse_overrides, to_plain
 from flowmodes.errors import FlowmodesError
 from flowmodes.jobs import resume_hint, start_job
-from flowmodes.machine import keep_freed_memory
 from flowmodes.runs.folder import Config, RunFolder
 from flowmodes.runs.ranks import is_follower, launched_externally
 from flowmodes.runs.sweep import SweepFolder
@@ -53,7 +52,6 @@ def main(argv: list[str]) -> None:
         return _ask_hydra([word for word in argv if word not in overrides], overrides)
     if args.config_path:
         raise FlowmodesError("Use --config-dir, which adds your configs to the built-in ones.")
-    keep_freed_memory()
     if args.config_dir:
         sys.path.append(str(Path(args.config_dir).resolve()))  # for classes beside the configs
 

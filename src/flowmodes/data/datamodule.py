@@ -146,12 +146,14 @@ class FlowDataModule(LightningDataModule):
         shape = len(self.rows(TRAIN)) * self.copies, math.prod(self.layout.shape)
 
         def compute() -> dict[str, Any]:
+            fits = 4 * math.prod(shape) <= self._budget
+            size = shape[0] if fits and shape[0] < shape[1] else None  # saves joining the blocks
             pod = pod_of_blocks(
-                lambda: (block.numpy() for block in self.training_matrix()),
+                lambda: (block.numpy() for block in self.training_matrix(size)),
                 shape,
                 count,
                 exact=exact,
-                fits=4 * math.prod(shape) <= self._budget,
+                fits=fits,
                 spectrum=True,
             )
             return {

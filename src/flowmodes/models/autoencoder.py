@@ -1,10 +1,10 @@
 """The CNN-AE, and the base of the other autoencoders: a network, a mask and a loss."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from flowmodes.checks import whole_number
 from flowmodes.data.layout import Layout
@@ -14,6 +14,27 @@ from flowmodes.models.schedule import Recipe
 from flowmodes.models.training import StagedTraining
 
 MAX_LATENT_DIM = 1024
+
+
+class _SumOfSquaredErrors(torch.autograd.Function):
+    """One full-size array for both passes, where `mse_loss` with a mask makes four."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, output: Tensor, target: Tensor, mask: Tensor | None, missing: Tensor | None
+    ) -> Tensor:
+        error = output - target
+        if mask is not None:
+            error.mul_(mask)
+        if missing is not None:
+            error.masked_fill_(missing, 0)
+        ctx.save_for_backward(error)
+        with torch.autocast(error.device.type, enabled=False):
+            return error.flatten() @ error.flatten()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        return ctx.saved_tensors[0].mul_(2 * gradient), None, None, None
 
 
 class Autoencoder(Decomposition, StagedTraining):
@@ -60,12 +81,14 @@ class Autoencoder(Decomposition, StagedTraining):
         """The latents of samples in the network's own form."""
         return self.network.encode(batch).float()
 
+    def output(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
+        """What the decoder gives, at solids too."""
+        return self.network.decode(only(latents, keep))
+
     def rebuild(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
         """Samples in the network's own form."""
-        return self.masked(self.network.decode(only(latents, keep)))
-
-    def masked(self, output: Tensor) -> Tensor:
-        return output.float() if self.mask is None else output * self.mask
+        output = self.output(latents, keep)
+        return output if self.mask is None else output * self.mask
 
     def encode(self, x: Tensor) -> Tensor:
         x = x.nan_to_num(0)
@@ -81,14 +104,13 @@ class Autoencoder(Decomposition, StagedTraining):
     def squared_error(self, output: Tensor, batch: Tensor) -> Tensor:
         """The mean over the points that have values."""
         count: Tensor | int = len(batch) * self.points
-        if self.gaps:
-            missing = batch.isnan()
-            output, batch = output.masked_fill(missing, 0), batch.nan_to_num(0)
+        missing = batch.isnan() if self.gaps else None
+        if missing is not None:
             count = (count - missing.sum()).clamp(min=1)
-        return functional.mse_loss(output, batch, reduction="sum") / count
+        return _SumOfSquaredErrors.apply(output.float(), batch, self.mask, missing) / count
 
     def loss(self, batch: Tensor) -> Tensor:
-        return self.squared_error(self.rebuild(self.embed(self.filled(batch))), batch)
+        return self.squared_error(self.output(self.embed(self.filled(batch))), batch)
 
     def assess(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         latents = self.embed(self.filled(batch))

@@ -40,7 +40,7 @@ class BetaVae(Autoencoder):
         mean, log_variance = self.posterior(self.filled(batch))
         latents = mean + (log_variance / 2).exp() * torch.randn_like(mean)
         beta = self.beta * self.progress.ramp(self.beta_warmup, self.fraction)
-        error = self.squared_error(self.rebuild(latents), batch)
+        error = self.squared_error(self.output(latents), batch)
         return error + beta * kl_divergence(mean, log_variance)
 
     def assess(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:

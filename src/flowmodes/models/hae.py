@@ -33,7 +33,7 @@ class HierarchicalAutoencoder(Autoencoder):
         columns.append(self.network.encode(batch)[:, self.stage])
         return functional.pad(torch.stack(columns, 1).float(), (0, self.latent_dim - len(columns)))
 
-    def rebuild(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
+    def output(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
         last = self.stage if keep is None else min(max(keep, default=0), self.stage)
         network: Any = self.networks[last]
-        return self.masked(network.decode(only(latents, keep)))
+        return network.decode(only(latents, keep))

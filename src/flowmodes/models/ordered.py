@@ -56,13 +56,13 @@ class OrderedAutoencoder(Autoencoder):
         centred = super().embed(batch) - self.centre
         return torch.linalg.solve_triangular(self.cholesky.T, centred, upper=True, left=False)
 
-    def rebuild(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
-        return super().rebuild(only(latents, keep) @ self.cholesky.T + self.centre, keep)
+    def output(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
+        return super().output(only(latents, keep) @ self.cholesky.T + self.centre, keep)
 
     def loss(self, batch: Tensor) -> Tensor:
         latents = super().embed(self.filled(batch))
         d, rows = self.latent_dim, (len(batch), 1)
         length = torch.randint(1, max(d, 2), rows, device=self.device)
         length = torch.where(torch.rand(rows, device=self.device) < DROPPED, length, d)
-        output = super().rebuild(latents * (torch.arange(d, device=self.device) < length))
+        output = super().output(latents * (torch.arange(d, device=self.device) < length))
         return self.squared_error(output, batch) + PENALTY * moment_penalty(latents)
