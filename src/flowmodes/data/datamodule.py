@@ -90,8 +90,10 @@ class FlowDataModule(LightningDataModule):
             return whole_number("data.batch_size", wanted, 1)
         values = math.prod(self.layout.shape)
         count = int((self.split == TRAIN).sum()) * self.layout.samples_per_time
-        # Many small samples take larger batches; a step holds about eight copies of its batch.
+        # 32, but more for many small samples, and as few as 8 for large ones.
         preferred = max(32, min(count // 100, PIECE_VALUES // 4 // values, 1024))
+        preferred = min(preferred, max(8, 2 * PIECE_VALUES // values))
+        # A step holds about eight copies of its batch.
         return max(1, min(preferred, int(max(self._budget, 256 * MEGABYTE) / (8 * 4 * values))))
 
     @cached_property
