@@ -59,7 +59,7 @@ def sweep():
     swept = f"model.beta={','.join(betas)}", f"model.latent_dim={','.join(dims)}"
     launcher = "hydra/launcher=joblib", f"hydra.sweep.dir={new_path()}"
     together = measure([*FLOWMODES, "train", "-m", "experiment=quick", *swept, *launcher])[1]
-    print(f"  {together:.0f} s against {apart:.0f} s: {together / apart:.2f}")
+    print(f"  {together:.0f} s against {apart:.0f} s: {together / apart:.3f}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Runs one job, in this process or in one of its own."""
 
+import gc
+import importlib
 import multiprocessing
 import os
 import shlex
@@ -117,7 +119,10 @@ def run_isolated(folder: RunFolder, config: Config, sweep: SweepFolder) -> bool:
     """Run a sweep's job in its own process, so that not even a kill takes the others with it."""
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     if sys.platform == "linux":
-        import flowmodes.runs.fitting  # noqa: F401  (once, for all the forks)
+        # Imported once for all the forks, and frozen so that they share its memory.
+        for module in ("runs.fitting", "reporting.run_report"):
+            importlib.import_module(f"flowmodes.{module}")
+        gc.freeze()
 
     print(f"{folder.path.name}: starting", flush=True)
     process = context.Process(target=_child, args=(folder, config, sweep))

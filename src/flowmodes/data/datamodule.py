@@ -27,7 +27,7 @@ from flowmodes.data.splits import TRAIN, VAL, select_times, split_times
 from flowmodes.data.store import Source, open_store, store_path
 from flowmodes.data.symmetry import Symmetries
 from flowmodes.data.views import read_layout
-from flowmodes.linear.pod import Pod, pod_of_blocks
+from flowmodes.linear.pod import DIRECT_SIZE, Pod, pod_of_blocks
 from flowmodes.linear.projection import project
 from flowmodes.machine import MEGABYTE
 
@@ -149,7 +149,8 @@ class FlowDataModule(LightningDataModule):
 
         def compute() -> dict[str, Any]:
             fits = 4 * math.prod(shape) <= self._budget
-            size = shape[0] if fits and shape[0] < shape[1] else None  # saves joining the blocks
+            # The method of snapshots wants one matrix.
+            size = shape[0] if fits and shape[0] < min(shape[1], DIRECT_SIZE) else None
             pod = pod_of_blocks(
                 lambda: (block.numpy() for block in self.training_matrix(size)),
                 shape,

@@ -49,7 +49,8 @@ class Samples:
                 yield values[first : last + 1] if contiguous else _take(values, part)
 
     def take(self, rows: np.ndarray) -> Tensor:
-        return torch.cat(list(self.pieces(rows)))
+        # Copied one by one, since a view would keep its whole block alive.
+        return torch.cat([piece.clone() for piece in self.pieces(rows)])
 
 
 def _take(values: Tensor, places: Tensor) -> Tensor:
