@@ -3,8 +3,8 @@ defaults:
   - data: urban
   - trainer: default
   - callbacks: default
-  - network: compact
   - model: beta_vae
+  - network: compact
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -14,7 +14,7 @@ optimizer: # Adam
   beta2: 0.99
   steps: 1600 # what trainer.max_epochs=auto aims at
   warmup: 0.05 # the share of the epochs in which the rate rises
-  decay: 0.4 # the final share in which it falls to zero
+  decay: 0.3 # the final share in which it falls to zero
   patience: null # epochs without a better model before the decay, or the stop, begins
 
 seed: 0

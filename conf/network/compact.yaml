@@ -3,5 +3,5 @@ _target_: flowmodes.networks.compact.Compact
 cells: 300 # the most patches that a snapshot is cut into
 channels: 16 # of the feature maps, for each variable
 modes: 96 # the width where feature maps meet the dense layers
-width: 384
+width: 256
 depth: 2

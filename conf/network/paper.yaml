@@ -18,3 +18,8 @@ trainer:
   max_epochs: 800
   check_val_every_n_epoch: 1
   precision: auto
+
+# From random weights, a βVAE's latents need a start before β acts on them.
+model:
+  beta_warmup: 0.1
+  log_variance: -3

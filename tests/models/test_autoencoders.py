@@ -62,7 +62,7 @@ def test_the_loss_is_a_mean_over_the_points_that_have_values():
     latents, output, loss = model.assess(x)
     error = (x - output)[:, :, 4:].square().nanmean()
     torch.testing.assert_close(
-        loss, error + 0.5 * kl_divergence(latents, torch.full_like(latents, -2))
+        loss, error + 0.5 * kl_divergence(latents, torch.full_like(latents, -1))
     )
     guess = torch.randn_like(x, requires_grad=True)
     (gradient,) = torch.autograd.grad(model.squared_error(guess, x), guess)
