@@ -18,6 +18,7 @@ network:
 
 optimizer:
   lr: 3e-3
+  decay: 0.3
   steps: 4000
 
 trainer:

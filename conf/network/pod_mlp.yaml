@@ -9,4 +9,6 @@ network:
   depth: 3
 
 optimizer:
+  lr: 6e-3
+  decay: 0.7
   steps: 2000

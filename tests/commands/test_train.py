@@ -133,6 +133,7 @@ def test_every_shipped_config_composes_and_needs_no_trust():
     for file in CONF.glob("*/*.yaml"):
         config = to_plain(compose([f"{file.parent.name}={file.stem}"]))
         assert not list(foreign_code(config))
+    assert compose(["hydra/launcher=slurm"]).hydra.launcher._target_.endswith("SlurmLauncher")
     for target in OURS:
         assert factory("class", {"_target_": target}).func.__name__ == target.rsplit(".")[-1]
 

@@ -65,7 +65,9 @@ def main(argv: list[str]) -> None:
         main_config = app.config_loader.load_configuration(
             name, [line for line in fixed if "model." not in line.split("=")[0]], RunMode.MULTIRUN
         )
-        if args.multirun or main_config.hydra.mode == RunMode.MULTIRUN:
+        # Hydra would ignore a launcher without -m, and train on the login node.
+        launched = any(line.startswith("hydra/launcher=") for line in overrides)
+        if args.multirun or launched or main_config.hydra.mode == RunMode.MULTIRUN:
             return run_sweep(app, name, overrides, main_config)
         config = to_plain(app.config_loader.load_configuration(name, overrides, RunMode.RUN))
         if launched_externally(config) and not any("hydra.run.dir=" in line for line in overrides):
