@@ -19,7 +19,7 @@ for seed in seeds.split(","):
     print(
         f"{' '.join(overrides)} seed={seed}: E_k {energies}; det_R {run['det_R']:.2f}; "
         f"dCor {figure(run['distance_correlation'])}; active {run['active']}; "
-        f"ranked {' '.join(map(figure, run['E_k_ranked'][:5]))}; best epoch {run.get('best_epoch')}; "
+        f"ranked {' '.join(map(figure, run['E_k_ranked'][:5]))}; "
         f"fit {run['fit_seconds']:.1f} s, command {run['wall']:.0f} s, {run['mb']:.0f} MB",
         flush=True,
     )
