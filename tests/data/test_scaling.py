@@ -59,14 +59,14 @@ def test_scattered_points_are_weighted_by_their_cell_sizes(tmp_path):
     )
 
 
-@pytest.mark.parametrize("model", ["pod", "beta_vae"])
-def test_scores_do_not_depend_on_units_or_on_a_large_mean(tmp_path, model):
-    versions = [waves(), waves() * 1e-6, waves() * 1e4, waves() * 1e-3 + 1e5]
-    runs = [
-        fit(flow, tmp_path / str(i), model=model, max_epochs=3) for i, flow in enumerate(versions)
-    ]
-    for run in runs[1:]:
-        assert run.metrics["E_k"] == pytest.approx(runs[0].metrics["E_k"], abs=0.2)
+def test_models_see_the_same_samples_whatever_the_units_or_the_mean(tmp_path):
+    # Samples, and not an autoencoder's scores: training turns rounding into another seed's run.
+    samples = datamodule(waves()).samples.load(0)
+    scores = fit(waves(), tmp_path / "plain", model="pod").metrics["E_k"]
+    for index, flow in enumerate([waves() * 1e-6, waves() * 1e4, waves() * 1e-3 + 1e5]):
+        torch.testing.assert_close(datamodule(flow).samples.load(0), samples, atol=3e-6, rtol=0)
+        run = fit(flow, tmp_path / str(index), model="pod")
+        assert run.metrics["E_k"] == pytest.approx(scores, abs=1e-3)
 
 
 def test_an_all_zero_component_changes_nothing(tmp_path):
