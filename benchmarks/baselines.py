@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from flowmodes.data.splits import TRAIN, VAL, split_times
+from flowmodes.data.splits import TRAIN, VAL, Split
 from flowmodes.data.store import open_store
 from flowmodes.data.variables import choose_variables
 
@@ -62,7 +62,7 @@ def load(store):
     """Train and val fluctuations of unit variance, padded to multiples of 32, and their mask."""
     dataset = open_store(store)
     u = np.stack([dataset[name].values for name in choose_variables(dataset, None)], 1, dtype="f4")
-    split = split_times(len(u), "random", 0.2, 0.1, 0.05, 0)
+    split = Split("random", 0.2, 0.1, 0.05, 0).labels(len(u))
     u -= u[split == TRAIN].mean(0)
     mask = np.isfinite(u[:1]).astype("f4")
     u = np.nan_to_num(u / np.nanstd(u[split == TRAIN]), copy=False)

@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 import flowmodes
+from flowmodes.analysis.pod import training_pod
 from flowmodes.linear.ica import contrast
 from flowmodes.reporting.scores import aligned
 
@@ -65,7 +66,7 @@ def speed(store: str, seeds: int, raw_seeds: int, threads: int) -> None:
         samples = np.concatenate([block.numpy() for block in data.training_matrix()], dtype=float)
         # The same components for both: the POD coefficients that our fit unmixed.
         count = model.figures["components"]
-        coefficients = samples @ data.pod(count).modes[:count].T
+        coefficients = samples @ training_pod(data, count).modes[:count].T
         plain = FastICA(random_state=seed).fit_transform(coefficients)
         contrasts = model.figures["contrast"], contrast(plain, np.eye(count))
         row = [str(seed), f"{seconds:.2f}", *(f"{each:.4f}" for each in contrasts), "-", "-"]

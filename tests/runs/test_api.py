@@ -90,7 +90,7 @@ def test_the_folder_explains_itself(run):
     for name in ("best", "last"):
         assert (
             torch.load(run.path / f"checkpoints/{name}.ckpt", weights_only=True)["format_version"]
-            == 1
+            == 2
         )
     tags = EventAccumulator(str(run.path)).Reload().Tags()
     assert "modes/1" in tags["images"]

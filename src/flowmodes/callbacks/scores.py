@@ -42,6 +42,7 @@ class Scores(Callback):
 
     def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
         self._data = trainer.datamodule  # type: ignore[attr-defined]
+        self._fields = getattr(self._data, "_data", self._data)
         self._every = trainer.check_val_every_n_epoch or 1
 
     def _ranking_is_due(self, trainer: Trainer, module: Any) -> bool:
@@ -70,15 +71,15 @@ class Scores(Callback):
             if self.images and isinstance(trainer.logger, TensorBoardLogger):
                 spread = latents.std(0, correction=0).to(module.device)
                 modes = spatial_modes(module.decode, spread)[order].cpu()
-                modes = self._data.survey.scaling.fluctuation(modes)
+                modes = self._fields.survey.scaling.fluctuation(modes)
                 step = max(0, trainer.global_step - 1)
-                log_mode_images(trainer.logger.experiment, modes, self._data.layout, step)
+                log_mode_images(trainer.logger.experiment, modes, self._fields.layout, step)
         module.log_dict(scores, sync_dist=False, rank_zero_only=True)
 
     def _rank(self, module: Any) -> tuple[list[int], list[float]]:
         if self._subset is None:
             rows = spread_evenly(self._data.rows(VAL), self.ranking_samples)
-            self._subset = self._data.network_samples.take(rows)
+            self._subset = self._data.samples.take(rows)
         pieces = self._subset.split(self._data.batch_size)
         latents = torch.cat([module.embed(module.filled(x.to(module.device))) for x in pieces])
         return rank_latents(module.rebuild, lambda: pieces, latents, module.ranked)

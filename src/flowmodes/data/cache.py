@@ -12,10 +12,11 @@ from flowmodes.files import atomic
 
 
 class Cache:
-    """Files in `folder`, valid for one store and one set of data settings. No folder, no cache."""
+    """Kept in memory, and in `folder` if there is one, for one store and its data settings."""
 
     def __init__(self, folder: Path | None, store: Path | None, settings: object) -> None:
         self.folder = folder if store else None
+        self.kept: dict[str, dict[str, Any]] = {}
         if self.folder and store:
             files = sorted(
                 (str(p), p.stat().st_size, p.stat().st_mtime_ns) for p in store.rglob("*")
@@ -23,6 +24,11 @@ class Cache:
             self.key = hashlib.sha256(repr((settings, files)).encode()).hexdigest()[:16]
 
     def get(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        if name not in self.kept:
+            self.kept[name] = self._shared(name, compute)
+        return self.kept[name]
+
+    def _shared(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         if not self.folder:
             return compute()
         file = self.folder / f"{name}-{self.key}.pt"

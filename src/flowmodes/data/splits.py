@@ -1,6 +1,7 @@
 """Which snapshots are used, and which of them train, validate and test."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,36 +40,44 @@ def select_times(dataset: xr.Dataset, time_range: Sequence[Any] | None, stride: 
     return order[:: whole_number("data.stride", stride, 1)]
 
 
-def split_times(
-    count: int, kind: str, val_fraction: float, test_fraction: float, gap_fraction: float, seed: int
-) -> np.ndarray:
-    """Label each of `count` snapshots TRAIN, VAL, TEST or GAP.
+@dataclass(frozen=True)
+class Split:
+    """Test is the end of the record, behind a gap.
 
-    Test is the end of the record, behind a gap. Val is a share of the rest: random, or its end
-    behind a second gap.
+    Val is a share of the rest: random, or its end behind a second gap.
     """
 
-    def share(name: str, fraction: float, total: int) -> int:
-        fraction = number(f"data.{name}", fraction, 0, 0.9)
-        return max(1, round(fraction * total)) if fraction else 0
+    split: str
+    val_fraction: float
+    test_fraction: float
+    gap_fraction: float
+    split_seed: int
 
-    blocked = one_of("data.split", kind, ("random", "blocked")) == "blocked"
-    test = share("test_fraction", test_fraction, count)
-    gap = round(number("data.gap_fraction", gap_fraction, 0, 0.3) * count)
-    rest = count - test - (gap if test else 0)
-    val = share("val_fraction", val_fraction, rest)
-    train = rest - val - (gap if blocked and val else 0)
-    if train < MIN_TRAIN:
-        raise FlowmodesError(
-            f"Too few snapshots: {count} leave {max(train, 0)} for training, and {MIN_TRAIN} are "
-            "needed. Use a longer record, or lower data.val_fraction and data.test_fraction."
-        )
-    labels = np.full(count, GAP, dtype=np.int8)
-    labels[count - test :] = TEST
-    if blocked:
-        labels[:train], labels[rest - val : rest] = TRAIN, VAL
-    else:
-        random = np.random.default_rng(whole_number("data.split_seed", seed, 0))
-        labels[:rest] = TRAIN
-        labels[random.permutation(rest)[:val]] = VAL
-    return labels
+    def labels(self, count: int) -> np.ndarray:
+        """TRAIN, VAL, TEST or GAP for each of `count` snapshots."""
+
+        def share(name: str, fraction: float, total: int) -> int:
+            fraction = number(f"data.{name}", fraction, 0, 0.9)
+            return max(1, round(fraction * total)) if fraction else 0
+
+        blocked = one_of("data.split", self.split, ("random", "blocked")) == "blocked"
+        test = share("test_fraction", self.test_fraction, count)
+        gap = round(number("data.gap_fraction", self.gap_fraction, 0, 0.3) * count)
+        rest = count - test - (gap if test else 0)
+        val = share("val_fraction", self.val_fraction, rest)
+        train = rest - val - (gap if blocked and val else 0)
+        if train < MIN_TRAIN:
+            raise FlowmodesError(
+                f"Too few snapshots: {count} leave {max(train, 0)} for training, and {MIN_TRAIN} "
+                "are needed. Use a longer record, or lower data.val_fraction and "
+                "data.test_fraction."
+            )
+        labels = np.full(count, GAP, dtype=np.int8)
+        labels[count - test :] = TEST
+        if blocked:
+            labels[:train], labels[rest - val : rest] = TRAIN, VAL
+        else:
+            random = np.random.default_rng(whole_number("data.split_seed", self.split_seed, 0))
+            labels[:rest] = TRAIN
+            labels[random.permutation(rest)[:val]] = VAL
+        return labels

@@ -7,7 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from flowmodes.checks import whole_number
+from flowmodes.data.coefficients import Coefficients
+from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.layout import Layout
+from flowmodes.data.loaders import Loaders
 from flowmodes.linear.projection import project
 from flowmodes.models.decomposition import Decomposition, only
 from flowmodes.models.schedule import Recipe
@@ -76,6 +79,9 @@ class Autoencoder(Decomposition, StagedTraining):
             )
             for _ in range(self.stages)
         )
+
+    def training_data(self, data: FlowDataModule) -> Loaders:
+        return data if self.basis is None else Coefficients(data, self.basis.cpu())
 
     def embed(self, batch: Tensor) -> Tensor:
         """The latents of samples in the network's own form."""

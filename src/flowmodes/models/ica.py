@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowmodes.analysis.pod import training_pod
+from flowmodes.analysis.profiles import families, profile_findings, whole_pod
 from flowmodes.checks import number, one_of, whole_number
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.layout import Layout
@@ -22,7 +24,6 @@ from flowmodes.linear.refit import Profiles, Refit
 from flowmodes.models.decomposition import only
 from flowmodes.models.linear import LinearModel
 from flowmodes.models.pod import require_rank
-from flowmodes.models.profiles import families, profile_findings, whole_pod
 from flowmodes.models.scoring import rank_latents
 
 # FastICA sees at most this many coefficients, drawn at random from a longer record.
@@ -56,7 +57,7 @@ class _Record:
 def _record(data: FlowDataModule, count: int) -> _Record:
     rows, profiles = data.rows(TRAIN), data.layout.is_profiles
     if not (profiles and data.samples.gaps):
-        pod = whole_pod(data) if profiles else data.pod(count)
+        pod = whole_pod(data) if profiles else training_pod(data, count)
         return _Record(
             lambda: map(Tensor.numpy, data.training_matrix()), len(rows) * data.copies, pod
         )

@@ -5,13 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from flowmodes.analysis.pod import training_pod
+from flowmodes.analysis.profiles import profile_findings
 from flowmodes.checks import whole_number
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.layout import Layout
 from flowmodes.errors import FlowmodesError
 from flowmodes.linear.pod import Pod
 from flowmodes.models.linear import LinearModel
-from flowmodes.models.profiles import profile_findings
 
 
 def require_rank(rank: int, wanted: int) -> None:
@@ -37,12 +38,12 @@ class PodModel(LinearModel):
         return self
 
     def fit(self, data: FlowDataModule) -> None:
-        require_rank(self.use(data.pod(self.wanted)).latent_dim, self.wanted)
+        require_rank(self.use(training_pod(data, self.wanted)).latent_dim, self.wanted)
 
     def findings(
         self, data: FlowDataModule, latents: Tensor
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        pod = data.pod(self.wanted)
+        pod = training_pod(data, self.wanted)
         shares = 100 * pod.energies[: self.wanted] / pod.total
         figures, arrays = profile_findings(self, data, latents)
         return {"energy_percent": shares.tolist()} | figures, arrays

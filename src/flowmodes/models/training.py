@@ -11,7 +11,7 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
-from flowmodes.data.datamodule import epoch_seed
+from flowmodes.data.loaders import epoch_seed
 from flowmodes.errors import FlowmodesError
 from flowmodes.metrics.energy import sum_of_squares
 from flowmodes.models.schedule import Progress, Recipe

@@ -78,7 +78,7 @@ class PodMlp(DensePair):
         width: int,
         depth: int,
     ) -> None:
-        # `modes` and `windows` chose the basis (models.basis); `shape` has the size that it got.
+        # `modes` and `windows` chose the basis (analysis.basis); `shape` has the size that it got.
         super().__init__(shape[0] - 1, code_dim, latent_dim, width, depth)
         self.noise = number("network.noise", noise, 0, 1)
 

@@ -8,16 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from flowmodes.analysis.basis import choose_basis
 from flowmodes.checks import whole_number
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.layout import Layout
-from flowmodes.data.splits import VAL
+from flowmodes.data.record import Record
+from flowmodes.data.splits import VAL, Split
 from flowmodes.data.store import Source
 from flowmodes.data.views import read_layout
 from flowmodes.errors import FlowmodesError
 from flowmodes.machine import memory_budget_mb
 from flowmodes.models.autoencoder import Autoencoder
-from flowmodes.models.basis import choose_basis
 from flowmodes.models.decomposition import Decomposition
 from flowmodes.models.schedule import Recipe
 from flowmodes.networks.dense import PodMlp
@@ -29,7 +30,11 @@ INITIAL_SAMPLES, INITIAL_VALUES = 512, 2**24
 
 
 def build_data(
-    config: Config, source: Source | None = None, cache: Path | None = None, processes: int = 1
+    config: Config,
+    source: Source | None = None,
+    cache: Path | None = None,
+    processes: int = 1,
+    saved: dict[str, Any] | None = None,
 ) -> FlowDataModule:
     """Make the DataModule, and write what it chose automatically into `config`."""
     settings = config["data"]
@@ -37,15 +42,16 @@ def build_data(
         raise FlowmodesError("No data was given. Name a store, as in data.path=flow.zarr.")
     if settings["memory_mb"] == "auto":
         settings["memory_mb"] = memory_budget_mb(processes)
-    known = parameters(FlowDataModule) | parameters(read_layout) | {"path"}
-    if unknown := sorted(set(settings) - known):
-        raise FlowmodesError(f"data.{unknown[0]} is not a data setting.")
-    data = FlowDataModule(
-        str(settings["path"]) if source is None else source,
-        seed=whole_number("seed", config["seed"], 0),
-        cache=cache,
-        **{key: value for key, value in settings.items() if key != "path"},
+    rest = {key: value for key, value in settings.items() if key != "path"}
+    split, serving = (
+        {key: rest.pop(key) for key in parameters(part) & set(rest)}
+        for part in (Split, FlowDataModule)
     )
+    if unknown := sorted(set(rest) - parameters(Record) - parameters(read_layout)):
+        raise FlowmodesError(f"data.{unknown[0]} is not a data setting.")
+    record = Record(str(settings["path"]) if source is None else source, Split(**split), **rest)
+    seed = whole_number("seed", config["seed"], 0)
+    data = FlowDataModule(record, seed=seed, cache=cache, saved=saved, **serving)
     settings |= {"variables": list(data.layout.variables), "batch_size": data.batch_size}
     return data
 
@@ -75,7 +81,6 @@ def _basis(config: Config, data: FlowDataModule, basis: Tensor | None) -> Tensor
         network = config["network"]
         if basis is None:
             basis, network["windows"] = choose_basis(data, d, network["modes"], network["windows"])
-        data.reduce(basis)
         return basis
     if data.layout.is_scattered and config["network"]["_target_"].startswith("flowmodes."):
         raise FlowmodesError(
@@ -100,7 +105,9 @@ def build_model(
     basis = _basis(config, data, last["state_dict"].get("basis") if last else None)
     model: Any = blank_model(config, data.layout, valid, data.samples.gaps, basis)
     if not last and hasattr(model.network, "initialise"):
-        values = math.prod(data.network_samples.shape)
+        values = math.prod(model.training_data(data).samples.shape)
         count = max(min(INITIAL_SAMPLES, INITIAL_VALUES // values), 2 * model.latent_dim, 8)
-        model.network.initialise(data.examples(max(count, INITIAL_VALUES // 16 // values)))
+        model.network.initialise(
+            model.training_data(data).examples(max(count, INITIAL_VALUES // 16 // values))
+        )
     return model

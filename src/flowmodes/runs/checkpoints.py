@@ -14,6 +14,7 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.errors import FlowmodesError
 from flowmodes.files import atomic
+from flowmodes.formats.data_1 import data_state
 from flowmodes.runs.folder import FORMAT_VERSION, RunFolder, check_version
 
 # After a save, train for this many times its duration before the next one.
@@ -43,17 +44,14 @@ def load(file: Path) -> dict[str, Any]:
             f"{file} is damaged, or holds more than plain values and tensors. Restore it."
         ) from error
     check_version(content.get("format_version") if isinstance(content, dict) else None, file)
+    if content["format_version"] == 1:
+        content["data"] = data_state(content, RunFolder(file.parents[1]).config())
     return content
 
 
 def describe(data: FlowDataModule) -> dict[str, Any]:
     """What every checkpoint says of its data."""
-    return {
-        "format_version": FORMAT_VERSION,
-        "layout": data.layout.state(),
-        "scaling": data.survey.scaling.state(),
-        "fingerprint": data.survey.fingerprint,
-    }
+    return {"format_version": FORMAT_VERSION, "data": data.state()}
 
 
 class SafeCheckpointIO(TorchCheckpointIO):

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowmodes.data.datamodule import SPARE_MODES, FlowDataModule
+from flowmodes.analysis.pod import SPARE_MODES, training_pod
+from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.splits import TRAIN, VAL
 from flowmodes.metrics.energy import energy_percent, sum_of_squares
 from flowmodes.models.autoencoder import Autoencoder
@@ -43,7 +44,7 @@ def _piece_size(model: Decomposition, data: FlowDataModule) -> int | None:
 
 def _finalise(model: Autoencoder, data: FlowDataModule, rows: np.ndarray) -> None:
     if type(model).finalise is not Decomposition.finalise:
-        pieces = data.network_samples.pieces(rows, _piece_size(model, data))
+        pieces = model.training_data(data).samples.pieces(rows, _piece_size(model, data))
         model.finalise(torch.cat([model.embed(model.filled(x.to(model.device))) for x in pieces]))
 
 
@@ -52,7 +53,9 @@ def _rank(
 ) -> tuple[list[int], list[float]]:
     # POD coefficients give the full field's E_k, unless values are missing from it.
     samples, decode = (
-        (data.samples, model.decode) if data.samples.gaps else (data.network_samples, model.rebuild)
+        (data.samples, model.decode)
+        if data.samples.gaps
+        else (model.training_data(data).samples, model.rebuild)
     )
     size = _piece_size(model, data)
     chosen = latents[rows].to(model.device)
@@ -62,7 +65,7 @@ def _rank(
 @torch.no_grad()
 def evaluate(model: Decomposition, data: FlowDataModule) -> Evaluation:
     seen, d = data.rows(TRAIN, VAL), model.latent_dim
-    pod = data.pod(d)
+    pod = training_pod(data, d)
     baseline = model if isinstance(model, PodModel) else PodModel(data.layout, d).use(pod)
     spare = torch.from_numpy(pod.modes[: max(d, SPARE_MODES)])
     if isinstance(model, Autoencoder):

@@ -48,18 +48,10 @@ def _recording_failure(folder: RunFolder) -> Iterator[None]:
         raise
 
 
-def _saved_progress(folder: RunFolder, data: FlowDataModule) -> dict[str, Any]:
-    if not folder.last.exists():
-        if folder.has_results:
-            raise FlowmodesError(f"{folder.last} is gone, so the run cannot train on.")
-        return {}
-    last = checkpoints.load(folder.last)
-    if last["fingerprint"] != data.survey.fingerprint:
-        raise FlowmodesError(
-            "The data's content is not what this run was trained on, so it cannot go on. "
-            "Give it the original data (data.path=STORE), or train a new run."
-        )
-    return last
+def _saved_progress(folder: RunFolder) -> dict[str, Any]:
+    if not folder.last.exists() and folder.has_results:
+        raise FlowmodesError(f"{folder.last} is gone, so the run cannot train on.")
+    return checkpoints.load(folder.last) if folder.last.exists() else {}
 
 
 def _train(
@@ -157,8 +149,8 @@ def fit(
         processes *= devices if isinstance(devices, int) else max(2, torch.cuda.device_count())
     with _recording_failure(folder), process_settings(resolve_threads(config, processes)):
         started = time.perf_counter()
-        data = build_data(config, source, cache, processes)
-        last = _saved_progress(folder, data)
+        last = _saved_progress(folder)
+        data = build_data(config, source, cache, processes, last.get("data"))
         started -= last.get("fit_seconds", 0)
         model = build_model(config, data, last)
         step = None
@@ -184,7 +176,7 @@ def follow(folder: RunFolder) -> None:
         time.sleep(0.2)
     config = folder.config()
     with process_settings(config["threads"]):
-        data = build_data(config)
-        last = _saved_progress(folder, data)
+        last = _saved_progress(folder)
+        data = build_data(config, saved=last.get("data"))
         model: Any = build_model(config, data, last)
         _train(model, data, config, folder, last, 0.0, lambda: None)

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from flowmodes.errors import FlowmodesError
 from flowmodes.files import PARTIAL, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Config = dict[str, Any]
 

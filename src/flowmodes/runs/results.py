@@ -8,6 +8,7 @@ import torch
 import xarray as xr
 from torch import Tensor
 
+from flowmodes.analysis.pod import training_pod
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.splits import SPLITS, TRAIN, VAL
 from flowmodes.metrics.autocorrelation import autocorrelation, effective_count
@@ -66,7 +67,7 @@ def summarise(found: Evaluation, data: FlowDataModule) -> dict[str, Any]:
         "det_R_chance": chance_determinant(independent * per_time, found.ours.model.latent_dim),
         "pod": {"latent_dim": found.pod.model.latent_dim, **_scores(found.pod, found.energy, data)},
         "data": {
-            "split": "blocked" if data.blocked else "random",
+            "split": "blocked" if data.record.blocked else "random",
             "profiles": layout.is_profiles,
             "snapshots": {n: len(np.unique(data.rows(s) // per_time)) for n, s in SPLITS.items()},
             "independent_snapshots": independent,
@@ -94,7 +95,7 @@ def ranked_modes(scored: Scored, data: FlowDataModule) -> Tensor:
 def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
     """Modes, mean and latents, with what a report needs when the store is not at hand."""
     layout, scaling, ours = data.layout, data.survey.scaling, found.ours
-    pod = data.pod(ours.model.latent_dim)
+    pod = training_pod(data, ours.model.latent_dim)
     sample_dims = ["time", *layout.sample_axes]
 
     def per_sample(values: np.ndarray, *trailing: str) -> tuple[list[str], np.ndarray]:
@@ -115,7 +116,11 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
         return scaling.fluctuation(scored.model.decode(scored.latents[list(examples.values())]))
 
     # Zarr has no settled form for text of a fixed length.
-    times = data.time.values.astype(object) if data.time.dtype.kind == "U" else data.time.values
+    times = (
+        data.record.time.values.astype(object)
+        if data.record.time.dtype.kind == "U"
+        else data.record.time.values
+    )
     series = xr.Dataset(
         {
             "latents": per_sample(ours.latents[:, ours.ranking].numpy(), "mode"),
@@ -138,7 +143,7 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
             "weight": (layout.feature_axes, scaling.weight.amax(0).numpy()),
         },
         coords={
-            "time": xr.Variable("time", times, data.time.attrs),
+            "time": xr.Variable("time", times, data.record.time.attrs),
             "mode": np.arange(1, ours.model.latent_dim + 1),
             "pod_mode": np.arange(1, found.pod.model.latent_dim + 1),
             "split_of_example": ("example", [SPLITS[name] for name in examples]),

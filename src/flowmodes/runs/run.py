@@ -13,10 +13,10 @@ from flowmodes.checks import whole_number
 from flowmodes.data.alignment import align
 from flowmodes.data.layout import Layout
 from flowmodes.data.reader import BLOCK_BYTES, Reader
-from flowmodes.data.record import streamed_samples
 from flowmodes.data.samples import PIECE_VALUES
 from flowmodes.data.scaling import Scaling
 from flowmodes.data.store import Source, open_store, open_zarr
+from flowmodes.data.survey import streamed_samples
 from flowmodes.errors import FlowmodesError
 from flowmodes.models.decomposition import Decomposition
 from flowmodes.models.linear import LinearModel
@@ -45,8 +45,8 @@ class Run:
         # Read now, so that the object stays whole if the run trains on or its folder is moved.
         self._checkpoint = checkpoints.load(self.folder.best)
         self.modes: xr.Dataset = open_zarr(self.folder.modes).load()
-        self.layout = Layout.from_state(self._checkpoint["layout"])
-        self.scaling = Scaling(**self._checkpoint["scaling"])
+        self.layout = Layout.from_state(self._checkpoint["data"]["layout"])
+        self.scaling = Scaling(**self._checkpoint["data"]["scaling"])
         self.history: list[dict[str, float]] = self._checkpoint.get("history", [])
         self._ranking: list[int] = self._checkpoint["ranking"]
         self._piece = max(1, PIECE_VALUES // 2 // math.prod(self.layout.shape))

@@ -53,7 +53,7 @@ def resolve_trainer(config: Config, model: Autoencoder, data: FlowDataModule) ->
             "bf16-mixed" if native_bfloat16(settings["accelerator"]) else "32-true"
         )
     one_of("trainer.precision", str(settings["precision"]), PRECISIONS)
-    batches = len(data.train_dataloader())
+    batches = len(model.training_data(data).train_dataloader())
     if settings["max_epochs"] == "auto":
         steps = model.effort * whole_number("optimizer.steps", config["optimizer"]["steps"], 1)
         settings["max_epochs"] = max(MIN_EPOCHS, round(steps / batches))
@@ -136,7 +136,7 @@ def run_trainer(
     trainer.callbacks.insert(0, signals)  # type: ignore[attr-defined]
     last = folder.last if folder.last.exists() else None
     try:
-        trainer.fit(model, data, ckpt_path=last, weights_only=True)
+        trainer.fit(model, model.training_data(data), ckpt_path=last, weights_only=True)
     except MisconfigurationException as error:
         raise _misconfigured(error) from error
     except SystemExit as stop:

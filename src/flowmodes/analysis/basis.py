@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowmodes.analysis.pod import training_pod
 from flowmodes.checks import whole_number
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.splits import VAL
@@ -47,8 +48,8 @@ def choose_basis(
     """
     modes = max(whole_number("network.modes", modes, 1), 2 * latent_dim)
     if window_count == 1:
-        return torch.from_numpy(data.pod(latent_dim, modes).modes[:modes]), 1
-    pod = data.pod(latent_dim, max(modes, COVARIANCE_MODES))
+        return torch.from_numpy(training_pod(data, latent_dim, modes).modes[:modes]), 1
+    pod = training_pod(data, latent_dim, max(modes, COVARIANCE_MODES))
     if window_count != "auto":
         count = whole_number("network.windows", window_count, 1, WINDOW_COUNTS[-1])
         return torch.from_numpy(localised_pod(pod, _tapers(data, count), modes, latent_dim)), count

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowmodes.analysis.pod import training_pod
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.grid import is_uniform
 from flowmodes.data.layout import Layout
@@ -24,7 +25,7 @@ Arrays = dict[str, Any]
 
 
 def whole_pod(data: FlowDataModule) -> Pod:
-    return data.pod(min(math.prod(data.layout.shape), MAX_POD_MODES))
+    return training_pod(data, min(math.prod(data.layout.shape), MAX_POD_MODES))
 
 
 def families(layout: Layout) -> list[list[int]]:

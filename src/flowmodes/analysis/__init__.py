@@ -1,0 +1,1 @@
+"""Linear analyses of a record that several models share."""

@@ -1,0 +1,1 @@
+"""How configs and checkpoints are saved, and how older ones become today's."""
