@@ -1,21 +1,30 @@
-"""Opening a store and finding its fields."""
+"""Opening a store, finding its fields, and writing one."""
 
-from contextlib import suppress
+import re
+import unicodedata
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
+import zarr
+from xarray.backends import BackendArray, ZarrStore
+from xarray.core import indexing
 
+from flowmodes.data.chunks import TIME_NAMES, CheckedArray, masks_zero
 from flowmodes.errors import FlowmodesError
 
 SAMPLES = {
     f"sample:{name}": Path(__file__).parent / "bundled" / f"{name}.zarr"
     for name in ("urban", "channel")
 }
-TIME_NAMES = ("time", "t", "times", "snapshot", "snapshots", "frame")
 # An optional coordinate with the length, area or volume that each point stands for.
 CELL_SIZE = "cell_size"
+# The attribute of an array that is stored under another name than its own.
+TRUE_NAME = "flowmodes_name"
+_UNSAFE = re.compile(r'[:*?<>|"/\\\x00-\x1f]|[. ]$')
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|zarr\.json|(\.|__).*|", re.IGNORECASE)
 
 Source = xr.Dataset | xr.DataArray | str | Path
 
@@ -24,22 +33,102 @@ def store_path(source: str | Path) -> Path:
     return SAMPLES.get(str(source)) or Path(source).expanduser()
 
 
-def open_zarr(source: str | Path, packed: bool = False) -> xr.Dataset:
-    """Open a Zarr group lazily. `packed` leaves scale factors and fill values unapplied."""
+class _LazyArray(BackendArray):
+    def __init__(self, array: zarr.Array, dtype: np.dtype) -> None:
+        self.array, self.shape, self.dtype = CheckedArray(array), array.shape, dtype
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
+        support = indexing.IndexingSupport.OUTER
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self.array.__getitem__)
+
+
+class _CheckedStore(ZarrStore):
+    """xarray's reader, with checked chunks, and with zeros that stay zeros."""
+
+    zero_is_missing = False
+
+    def open_store_variable(self, name: str) -> xr.Variable:
+        variable, array = super().open_store_variable(name), self.zarr_group[name]
+        attrs = dict(variable.attrs)
+        if masks_zero(array) and not self.zero_is_missing:
+            attrs.pop("_FillValue", None)
+            attrs |= {key: value for key, value in array.attrs.items() if key == "_FillValue"}
+        lazy = indexing.LazilyIndexedArray(_LazyArray(array, variable.dtype))
+        return xr.Variable(variable.dims, lazy, attrs, variable.encoding)
+
+
+def open_zarr(
+    source: str | Path,
+    packed: bool = False,
+    *,
+    group: str | None = None,
+    zero_is_missing: bool = False,
+    **options: Any,
+) -> xr.Dataset:
+    """Open a Zarr group lazily. `packed` leaves scale factors and fill values unapplied.
+
+    `zero_is_missing` reads Zarr 2 as xarray does. `options` are those of `xarray.open_dataset`.
+    """
     path = store_path(source)
     if not path.exists():
         raise FlowmodesError(f"There is no store at {path}. `flowmodes import` makes one.")
-    options: dict[str, Any] = {"consolidated": False, "chunks": None, "mask_and_scale": not packed}
+    options = {"cache": False, "mask_and_scale": not packed, "decode_timedelta": False} | options
     try:
-        # Units such as "seconds since start" name no date, and the times then stay numbers.
-        with suppress(ValueError):
-            return xr.open_zarr(path, decode_timedelta=False, **options)
-        return xr.open_zarr(path, decode_times=False, **options)
+        store = _CheckedStore.open_group(str(path), mode="r", group=group, consolidated=False)
+        store.zero_is_missing = zero_is_missing
+        try:
+            dataset = xr.open_dataset(store, engine="store", **options)
+        except ValueError:  # units such as "seconds since start" name no date
+            options["decode_times"] = False
+            dataset = xr.open_dataset(store, engine="store", **options)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise FlowmodesError(
             f"{path} is not a Zarr store that xarray can open. "
             "`flowmodes import` converts other files."
         ) from error
+    arrays = dataset.variables.items()
+    names = {name: a.attrs.pop(TRUE_NAME) for name, a in arrays if TRUE_NAME in a.attrs}
+    return dataset.rename(names) if names else dataset
+
+
+def stored_names(dataset: xr.Dataset) -> dict[Hashable, str]:
+    """For each array, a name that Zarr and every file system take. Ordinary ones stay."""
+
+    def cleaned(name: Hashable) -> str:
+        text = _UNSAFE.sub("_", str(name))
+        # xarray lists the coordinates that are not axes in one string, with spaces between them.
+        text = (
+            text.replace(" ", "_") if name in dataset.coords and name not in dataset.dims else text
+        )
+        text = text.encode()[:200].decode(errors="ignore")
+        return f"v{text}" if _RESERVED.fullmatch(text) else text
+
+    found, taken = {}, set()
+    for name in sorted(dataset.variables, key=lambda name: cleaned(name) != name):
+        stored = cleaned(name)
+        while (folded := unicodedata.normalize("NFC", stored).casefold()) in taken or (
+            stored != name and stored in dataset.dims
+        ):
+            stored += "_"
+        taken.add(folded)
+        found[name] = stored
+    return found
+
+
+def storable(dataset: xr.Dataset) -> xr.Dataset:
+    """The dataset under its `stored_names`, with the true ones in attributes for `open_zarr`."""
+    changed = {name: new for name, new in stored_names(dataset).items() if new != name}
+    dataset = dataset.drop_encoding().rename(changed).copy()
+    for name, new in changed.items():
+        dataset.variables[new].attrs[TRUE_NAME] = str(name)
+    # Zarr has no settled form for text of a fixed length.
+    text = {k: v.variable.astype(object) for k, v in dataset.coords.items() if v.dtype.kind in "US"}
+    return dataset.assign_coords(text)
+
+
+def write_store(dataset: xr.Dataset, path: Path) -> None:
+    """Write a new store that `open_zarr` reads back as it was, on any system."""
+    storable(dataset).to_zarr(path, consolidated=False, write_empty_chunks=True)
 
 
 def open_store(source: Source, packed: bool = False) -> xr.Dataset:
@@ -57,8 +146,12 @@ def open_store(source: Source, packed: bool = False) -> xr.Dataset:
         )
     axes = {str(dim).lower(): dim for dim in dataset.dims}
     time = "time" if "time" in dataset.dims else next((axes[n] for n in TIME_NAMES if n in axes), 0)
+    if time == "time":
+        return dataset
+    if time and "time" in dataset.variables and dataset["time"].dims == (time,):
+        return dataset.swap_dims({time: "time"})
     if time:
-        return dataset if time == "time" else dataset.rename({time: "time"})
+        return dataset.drop_vars("time", errors="ignore").rename({time: "time"})
     if "time" in dataset.coords and dataset["time"].ndim == 0:
         return dataset.expand_dims("time")
     raise FlowmodesError(
