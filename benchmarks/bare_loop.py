@@ -10,22 +10,24 @@ import time
 import torch
 
 from flowmodes.machine import tune_process
-from flowmodes.models.schedule import Progress
-from flowmodes.runs.building import build_data, build_model
+from flowmodes.runs.building import build
 from flowmodes.runs.folder import RunFolder
+from flowmodes.training.schedule import Progress
 
 tune_process()
 config = RunFolder(sys.argv[1]).config()
 start = time.perf_counter()
-data = build_data(config)
-model = build_model(config, data)
+model, fields = build(config)
+data = model.loaders(fields)
 model.progress = Progress.start(config["trainer"]["max_epochs"])
 optimizer = torch.optim.Adam(model.parameters(), betas=(0.9, model.recipe.beta2), fused=True)
 batches, stepping, seen = data.train_dataloader(), 0.0, 0
 while not model.progress.done:
     began = time.perf_counter()
     for index, batch in enumerate(batches):
-        optimizer.param_groups[0]["lr"] = model.progress.rate(model.recipe, index, len(batches))
+        model.progress.batch, model.progress.batches = index, len(batches)
+        rate = config["optimizer"]["lr"] * model.progress.rate(model.recipe)
+        optimizer.param_groups[0]["lr"] = rate
         optimizer.zero_grad()
         model.loss(batch).backward()
         optimizer.step()

@@ -11,10 +11,11 @@ import time
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from flowmodes.config import compose, to_plain
+from flowmodes.config import Composer, to_plain
 from flowmodes.data.store import open_store
 from flowmodes.linear.pod import pod_of_blocks
-from flowmodes.runs.building import build_data, build_model
+from flowmodes.runs.building import build
+from flowmodes.runs.settling import for_machine
 
 MODES, ACCURACY = 20, 1e-3
 
@@ -65,20 +66,14 @@ def main():
             m, MODES, n_iter=iterations, random_state=0
         )[1],
     } | ({"MODULO": modulo} if importlib.util.find_spec("modulo_vki") else {})
-    config = to_plain(
-        compose(
-            [
-                "model=pod",
-                f"model.latent_dim={MODES}",
-                "data.val_fraction=0",
-                "data.test_fraction=0",
-            ]
-        )
-    )
+    with Composer() as composer:
+        whole = ["data.val_fraction=0", "data.test_fraction=0"]
+        composed = composer.compose(["model=pod", f"model.latent_dim={MODES}", *whole])
+        config = for_machine(to_plain(composed, None))
 
     def ours_from_store():
-        data = build_data(config)
-        build_model(config, data).fit(data)
+        model, data = build(config)
+        model.fit(data)
 
     for name, solve in solvers.items():
         repeats = 1 if name == "numpy SVD" else 5

@@ -2,20 +2,15 @@ defaults:
   - _self_
   - data: urban
   - trainer: default
+  - optimizer: adam
   - callbacks: default
+  - logger: tensorboard
   - model: beta_vae
   - network: compact
+  - optional tuning: ${model}_${network}
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
-
-optimizer: # Adam
-  lr: 1e-2
-  beta2: 0.99
-  steps: 1600 # what trainer.max_epochs=auto aims at
-  warmup: 0.05 # the share of the epochs in which the rate rises
-  decay: 0.3 # the final share in which it falls to zero
-  patience: null # epochs without a better model before the decay, or the stop, begins
 
 seed: 0
 threads: auto

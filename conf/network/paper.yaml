@@ -8,6 +8,7 @@ optimizer:
   lr: 1e-3
   beta2: 0.999
   warmup: 0
+  warmup_steps: 100 # not the paper's: at the full rate from the first step, tanh saturates for good
   decay: 0
   patience: 100
 
@@ -18,8 +19,3 @@ trainer:
   max_epochs: 800
   check_val_every_n_epoch: 1
   precision: auto
-
-# From random weights, a βVAE's latents need a start before β acts on them.
-model:
-  beta_warmup: 0.1
-  log_variance: -3

@@ -3,29 +3,30 @@
 import warnings
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
-from flowmodes.config import absolute, compose, config_errors, dotted_keys, to_plain
+from flowmodes.config import GROUPS, Composer, absolute
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.store import Source
 from flowmodes.errors import FlowmodesError
-from flowmodes.jobs import run_job, start_job
+from flowmodes.jobs import run_job
 from flowmodes.models.decomposition import Decomposition
-from flowmodes.reporting.scores import COLLAPSED
-from flowmodes.runs.building import build_data, build_model
-from flowmodes.runs.folder import Config, RunFolder
-from flowmodes.runs.process import process_settings, resolve_threads
-from flowmodes.runs.ranks import is_distributed
+from flowmodes.reporting.scores import nothing_learnt
+from flowmodes.runs import building, settling
+from flowmodes.runs.folder import RunFolder
+from flowmodes.runs.process import process_settings
 from flowmodes.runs.resuming import work_left
 from flowmodes.runs.run import Run
+from flowmodes.settings import Config, flatten
 
-GROUPS = ("data", "model", "network", "trainer", "callbacks", "experiment")
 # Where a bare name is looked for, in this order.
 SECTIONS = ("", "model.", "data.", "trainer.", "optimizer.", "network.")
+# Their classes have more arguments than the configs list, and check them.
+OPEN_SECTIONS = ("trainer.", "optimizer.", "callbacks.", "logger.")
 
 
 def _plain(value: Any) -> Any:
@@ -38,15 +39,10 @@ def _plain(value: Any) -> Any:
 
 def _dotted(config: Config, settings: dict[str, Any]) -> dict[str, Any]:
     """The settings under their full keys. `latent_dim` is short for `model.latent_dim`."""
-    known = set(dotted_keys(config))
-    found: dict[str, Any] = {}
-    for name, value in settings.items():
-        if isinstance(value, dict):
-            found |= _dotted(config, {f"{name}.{key}": item for key, item in value.items()})
-            continue
+    known, found = flatten(config), {}
+    for name, value in flatten(settings).items():
         key = next((section + name for section in SECTIONS if section + name in known), None)
-        # The Trainer has more arguments than its config lists, and checks them itself.
-        if key is None and not name.startswith("trainer."):
+        if key is None and not name.startswith(OPEN_SECTIONS):
             names = sorted({key.rsplit(".", 1)[-1] for key in known} - {"_target_", "name"})
             raise FlowmodesError(f"There is no setting `{name}`. The settings: {', '.join(names)}.")
         found[key or name] = _plain(value)
@@ -54,25 +50,31 @@ def _dotted(config: Config, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _configure(
-    source: Source | None, settings: dict[str, Any]
-) -> tuple[Config, Source | None, str]:
-    """The config, the data if it is not a store on disk, and the default run folder."""
-    config_dir = settings.pop("config_dir", None)
+    source: Source | None, settings: dict[str, Any], out: str | Path | None = None
+) -> tuple[RunFolder, Config, Source | None]:
+    """The run folder, the config, and the data if it is not a store on disk."""
     groups = {name: settings.pop(name) for name in GROUPS if isinstance(settings.get(name), str)}
-    composed = compose([f"{name}={option}" for name, option in groups.items()], config_dir)
-    if composed.hydra.mode == RunMode.MULTIRUN:
-        raise FlowmodesError("That preset is a sweep. Run it with `flowmodes train`.")
-    OmegaConf.set_struct(composed, False)
-    with config_errors():
-        for key, value in _dotted(to_plain(composed), settings).items():
-            OmegaConf.update(composed, key, value, merge=False)
-        config = to_plain(composed)
+    with Composer(settings.pop("config_dir", None)) as composer:
+        composed = composer.compose([f"{name}={option}" for name, option in groups.items()])
+        if composed.hydra.mode == RunMode.MULTIRUN:
+            raise FlowmodesError("That preset is a sweep. Run it with `flowmodes train`.")
+        folder = RunFolder(out or composed.hydra.run.dir)
+        for key, value in _dotted(composer.plain(composed, folder.path), settings).items():
+            OmegaConf.update(composed, key, value, merge=False, force_add=True)
+        config = composer.plain(composed, folder.path)
     if source is not None:
         on_disk = isinstance(source, str | Path)
         config["data"]["path"], source = (absolute(source), None) if on_disk else (None, source)
-    if is_distributed(config):
+    return folder, config, source
+
+
+def _run(folder: RunFolder, config: Config, source: Source | None, new: bool) -> Run:
+    if settling.ranks_of(settling.for_machine(config)) != (1, 1):
         raise FlowmodesError("For several devices use `flowmodes train`, or `build` and a Trainer.")
-    return config, source, composed.hydra.run.dir
+    run = cast(Run, run_job(folder, config, source, new=new))
+    if caution := nothing_learnt(run.metrics):
+        warnings.warn(caution, stacklevel=3)
+    return run
 
 
 def fit(source: Source | None = None, *, out: str | Path | None = None, **settings: Any) -> Run:
@@ -81,19 +83,15 @@ def fit(source: Source | None = None, *, out: str | Path | None = None, **settin
     `model`, `network`, `data` and `experiment` choose configs as on the command line. Any setting
     goes by its last name (`latent_dim=3`), or by section (`network={"width": 128}`).
     """
-    config, source, default_folder = _configure(source, settings)
-    run = start_job(RunFolder(out or default_folder), config, source)
-    if not run.metrics["active"]:
-        warnings.warn(COLLAPSED, stacklevel=2)
-    return run
+    return _run(*_configure(source, settings, out), new=True)
 
 
 def build(source: Source | None = None, **settings: Any) -> tuple[Decomposition, FlowDataModule]:
     """The untrained model and the DataModule that `fit` would use, for your own Trainer."""
-    config, source, _ = _configure(source, settings)
-    with process_settings(resolve_threads(config, 1)):
-        data = build_data(config, source)
-        return build_model(config, data), data
+    _, config, source = _configure(source, settings)
+    config = settling.for_machine(config)
+    with process_settings(config["threads"]):
+        return building.build(config, source)
 
 
 def load(path: str | Path, trust: bool = False) -> Run:
@@ -107,4 +105,4 @@ def resume(
     """Continue a run, or train it on to `max_epochs`. One fitted to a Dataset needs it again."""
     folder = RunFolder(path)
     config = work_left(folder, _dotted(folder.config(), settings), trust)
-    return run_job(folder, config, source) if config else Run(path, trust)
+    return _run(folder, config, source, new=False) if config else Run(path, trust)

@@ -59,5 +59,7 @@ def run(argv: list[str]) -> int:
 
 def main() -> None:
     tune_process()
+    # Redirected output on Windows is cp1252, which has no β.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, _interrupt)
     sys.exit(run(sys.argv[1:]))

@@ -1,24 +1,16 @@
-"""Runs one job, in this process or in one of its own."""
+"""Runs one job in this process."""
 
-import gc
-import importlib
-import multiprocessing
-import os
 import shlex
-import signal
 import sys
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
-
-from flowmodes.errors import FlowmodesError, Interrupted
-from flowmodes.runs.folder import Config, RunFolder
-from flowmodes.runs.ranks import is_distributed
-from flowmodes.runs.sweep import SweepFolder
+from flowmodes.errors import FlowmodesError
+from flowmodes.runs.folder import RunFolder
+from flowmodes.runs.sweep_folder import SweepFolder
+from flowmodes.settings import Config
 
 if TYPE_CHECKING:
     from flowmodes.data.store import Source
@@ -39,15 +31,23 @@ def resume_hint(path: Path, *arguments: str) -> Iterator[None]:
 
 
 def _write_report(run: "Run") -> None:
-    if run.config["report"]:
-        from flowmodes.reporting.run_report import write_run_report
+    """An earlier report and its figures are drawn again, so that they show the new model."""
+    earlier = RunFolder(run.path)
+    if not (run.config["report"] or earlier.report.exists()):
+        return
+    from flowmodes.reporting import page, run_report
 
-        try:
-            write_run_report(run)
-        except OSError:
-            raise
-        except Exception as error:  # a figure that cannot be drawn must not cost the results
-            print(f"warning: no report for {run.path}: {error!r}", file=sys.stderr)
+    if earlier.report.exists() and not page.is_ours(earlier.report):
+        return
+    try:
+        run_report.write_run_report(run, figures=earlier.figures.is_dir())
+    except OSError:
+        raise
+    except Exception as error:  # a figure that cannot be drawn must not cost the results
+        print(f"warning: no report for {run.path}: {error!r}", file=sys.stderr)
+        page.write_page(
+            page.Page("The report could not be drawn", repr(error), []), run.folder.report
+        )
 
 
 def run_job(
@@ -55,85 +55,30 @@ def run_job(
     config: Config,
     source: "Source | None" = None,
     sweep: SweepFolder | None = None,
-) -> "Run":
-    """Fit, or go on fitting, in this process."""
-    with folder.lock():
-        from flowmodes.runs.fitting import fit  # PyTorch takes seconds to import
+    new: bool = False,
+) -> "Run | None":
+    """Fit, or go on fitting. A rank that only helps another returns None.
 
-        if is_distributed(config):
-            # Lightning starts the other ranks by repeating this process's command line.
-            sys.argv[1:] = ["resume", str(folder.path), "--trust"]
-        cache, processes = (sweep.cache, sweep.workers) if sweep else (None, 1)
-        return fit(folder, config, _write_report, source, cache, processes)
+    Bad input leaves nothing of a `new` folder behind.
+    """
+    # PyTorch takes seconds to import.
+    from flowmodes.runs import fitting, settling
+    from flowmodes.runs.ranks import Ranks
 
-
-def start_job(folder: RunFolder, config: Config, source: "Source | None" = None) -> "Run":
-    """Fit in a new folder. Bad input leaves no folder behind."""
-    folder.create(config)
-    try:
-        return run_job(folder, config, source)
-    except FlowmodesError:
-        if not folder.has_work:
-            folder.discard()
-        raise
-
-
-@contextmanager
-def _own_gpu(sweep: SweepFolder) -> Iterator[None]:
-    """Jobs that run side by side each take a free slot, and the slots share out the GPUs."""
-    with ExitStack() as stack:
-        for slot, gpu in enumerate(sweep.gpu_slots):
-            with suppress(Timeout):
-                stack.enter_context(FileLock(sweep.cache / f"slot-{slot}.lock", timeout=0))
-                os.environ["CUDA_VISIBLE_DEVICES"] = gpu
-                break
-        yield
-
-
-def _stop_once(signal_number: int, _frame: object) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    raise Interrupted(signal_number)
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _child(folder: RunFolder, config: Config, sweep: SweepFolder) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop_once)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    try:
-        with _own_gpu(sweep):
-            run_job(folder, config, sweep=sweep)
-    except Interrupted as stop:
-        sys.exit(stop.exit_code)
-    except (FlowmodesError, OSError, MemoryError) as error:
-        sys.exit(f"error: {folder.path.name}: {error}")
-
-
-def run_isolated(folder: RunFolder, config: Config, sweep: SweepFolder) -> bool:
-    """Run a sweep's job in its own process, so that not even a kill takes the others with it."""
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    if sys.platform == "linux":
-        # Imported once for all the forks, and frozen so that they share its memory.
-        for module in ("runs.fitting", "reporting.run_report"):
-            importlib.import_module(f"flowmodes.{module}")
-        gc.freeze()
-
-    print(f"{folder.path.name}: starting", flush=True)
-    process = context.Process(target=_child, args=(folder, config, sweep))
-    process.start()
-    try:
-        process.join()
-    finally:
-        process.terminate()
-        process.join()
-    if process.exitcode < 0 and folder.status() != "finished":
-        cause = signal.Signals(-process.exitcode).name
-        folder.set_status("failed", f"Killed by {cause}. If memory ran out, lower data.memory_mb.")
-    print(f"{folder.path.name}: {folder.status()}", flush=True)
-    return process.exitcode == 0
+    with folder.recording_failure() if sweep else nullcontext():
+        config = settling.for_machine(config, sweep.workers if sweep else 1)
+    if cache := sweep.cache if sweep else None:
+        cache.mkdir(exist_ok=True)
+    with Ranks(*settling.ranks_of(config)).joined() as ranks:
+        if ranks.rank:
+            fitting.follow(ranks)
+            return None
+        if new:
+            folder.create(config)
+        try:
+            with folder.lock():
+                return fitting.fit(folder, config, ranks, _write_report, source, cache)
+        except FlowmodesError:
+            if new and not sweep and not folder.has_work:
+                folder.discard()
+            raise

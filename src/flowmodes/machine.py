@@ -7,6 +7,9 @@ import os
 import platform
 import shutil
 import subprocess
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -66,6 +69,19 @@ def visible_gpus() -> list[str]:
     query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
     listed = subprocess.run(query, capture_output=True, text=True, check=False)
     return listed.stdout.split() if listed.returncode == 0 else []
+
+
+def exit_with(pid: int) -> None:
+    """End this process soon after that one, however it ends."""
+
+    def watch() -> None:
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def tune_process() -> None:

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import flowmodes
+from flowmodes.launching import NoScore, score
 from flowmodes.reporting.sweep_summary import as_text, pareto_front
 from flowmodes.runs.folder import RunFolder
-from flowmodes.runs.sweep import SweepFolder, job_name
-from flowmodes.sweeps import NoScore, score
+from flowmodes.runs.sweep_folder import SweepFolder, job_name
 
 
 @pytest.fixture(scope="module")

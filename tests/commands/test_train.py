@@ -8,8 +8,9 @@ from flows import QUIET_ARGS, stored, waves
 
 import flowmodes
 from flowmodes import cli
-from flowmodes.config import CONF, compose, to_plain
-from flowmodes.runs.classes import OURS, factory, foreign_code
+from flowmodes.classes import Factory, foreign_code, our_classes
+from flowmodes.config import GROUPS, Composer
+from flowmodes.settings import CONF
 
 OWN_NETWORK = """
 import math
@@ -130,12 +131,15 @@ def test_own_configs_and_networks(stores, tmp_path, monkeypatch, capsys):
 
 
 def test_every_shipped_config_composes_and_needs_no_trust():
-    for file in CONF.glob("*/*.yaml"):
-        config = to_plain(compose([f"{file.parent.name}={file.stem}"]))
-        assert not list(foreign_code(config))
-    assert compose(["hydra/launcher=slurm"]).hydra.launcher._target_.endswith("SlurmLauncher")
-    for target in OURS:
-        assert factory("class", {"_target_": target}).func.__name__ == target.rsplit(".")[-1]
+    with Composer() as composer:
+        for group in GROUPS:
+            for file in (CONF / group).glob("*.yaml"):
+                config = composer.plain(composer.compose([f"{group}={file.stem}"]), CONF)
+                assert not list(foreign_code(config))
+        slurm = composer.compose(["hydra/launcher=slurm"])
+    assert slurm.hydra.launcher._target_.endswith("SlurmLauncher")
+    for name, settings in our_classes().items():
+        assert Factory("model", settings).target.__name__ == name
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["resume", "--help"]])

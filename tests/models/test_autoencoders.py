@@ -6,8 +6,9 @@ from flows import fit, waves
 
 import flowmodes
 from flowmodes.models.beta_vae import kl_divergence
-from flowmodes.models.schedule import Progress, Recipe
 from flowmodes.reporting.scores import cautions
+from flowmodes.settings import shipped
+from flowmodes.training.schedule import Progress, Recipe
 
 
 def trainer(**settings):
@@ -101,13 +102,15 @@ def test_each_hae_stage_stops_early_on_its_own(tmp_path):
 
 
 def test_lost_patience_starts_a_decay_that_runs_to_its_end():
-    recipe, progress = Recipe(1.0, 0.99, warmup=0.1, decay=0.2, patience=3), Progress.start(100)
-    assert progress.rate(recipe, 4, 10) == pytest.approx(0.05)
+    chosen = {"warmup": 0.1, "decay": 0.2, "patience": 3}
+    recipe, progress = Recipe.of(shipped("optimizer")["adam"] | chosen), Progress.start(100)
+    progress.batch, progress.batches = 4, 10
+    assert progress.rate(recipe) == pytest.approx(0.05)
     assert progress.judge(1.0, 10, recipe)
     assert not progress.judge(2.0, 13, recipe)
     assert progress.end == 33
-    progress.epoch = 23
-    assert progress.rate(recipe, 0, 10) == pytest.approx(0.5)
+    progress.epoch, progress.batch = 23, 0
+    assert progress.rate(recipe) == pytest.approx(0.5)
 
 
 def test_no_model_is_chosen_during_the_beta_warm_up(tmp_path):

@@ -84,7 +84,9 @@ def test_profiles_get_the_channel_figures(channel):
     assert drawn(run_page(channel[1])) >= ALWAYS | {"modes", "third_moments"}
 
 
-@pytest.mark.parametrize("settings", [{"max_epochs": 1}, {"model": "pod", "val_fraction": 0}])
+@pytest.mark.parametrize(
+    "settings", [{"max_epochs": 1, "lr": 0}, {"model": "pod", "val_fraction": 0}]
+)
 def test_five_snapshots_without_test_and_with_collapsed_latents(settings, tmp_path):
     settings = settings | {"test_fraction": 0, "latent_dim": 2}
     run = fit(waves(times=5, shape=(12,)).drop_vars(["time", "x"]), tmp_path, **settings)

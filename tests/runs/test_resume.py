@@ -12,8 +12,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import flowmodes
 from flowmodes import FlowmodesError, cli
+from flowmodes.formats.checkpoints import load as load_checkpoint
 from flowmodes.linear import pod
-from flowmodes.models.training import StagedTraining
+from flowmodes.models.trained import TrainedModel
 from flowmodes.runs import checkpoints
 from flowmodes.runs.folder import RunFolder
 
@@ -29,7 +30,7 @@ def store(tmp_path_factory):
 
 
 def weights(path):
-    return checkpoints.load(RunFolder(path).best)["state_dict"]
+    return load_checkpoint(RunFolder(path).best)["state_dict"]
 
 
 def assert_identical(first, second):
@@ -47,14 +48,14 @@ def files(folder):
 
 
 def interrupt_at(monkeypatch, epoch, index):
-    step = StagedTraining.training_step
+    step = TrainedModel.training_step
 
     def stopping(self, batch, batch_index):
         if (self.current_epoch, batch_index) == (epoch, index):
             raise KeyboardInterrupt
         return step(self, batch, batch_index)
 
-    monkeypatch.setattr(StagedTraining, "training_step", stopping)
+    monkeypatch.setattr(TrainedModel, "training_step", stopping)
     monkeypatch.setattr(checkpoints, "SAVE_SPACING", 0)
 
 

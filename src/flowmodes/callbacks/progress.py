@@ -28,8 +28,11 @@ class EpochBar(ProgressBar):
             bar_format="{desc}epoch {n:.0f}/{total} |{bar:20}| {elapsed}<{remaining}{postfix}",
         )
 
-    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        done = module.stage * module.progress.plan + module.progress.epoch + module.fraction
+    def on_train_batch_end(
+        self, trainer: Trainer, module: Any, outputs: Any, batch: Any, index: int
+    ) -> None:
+        progress = module.progress
+        done = module.stage * progress.plan + progress.epoch + (index + 1) / progress.batches
         self._bar.update(done - self._bar.n)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:

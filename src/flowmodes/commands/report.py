@@ -7,7 +7,7 @@ from pathlib import Path
 from flowmodes.errors import FlowmodesError
 from flowmodes.files import refuse_existing
 from flowmodes.runs.folder import RunFolder
-from flowmodes.runs.sweep import SweepFolder
+from flowmodes.runs.sweep_folder import SweepFolder
 
 
 def _jobs(paths: list[str]) -> list[RunFolder]:
@@ -54,14 +54,15 @@ def main(argv: list[str]) -> None:
     own = first.path if len(args.folders) == 1 else None
     new = Path("outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_comparison")
     out, figures = _places(args.out or own or new)
-    replace = args.overwrite or (out.parent == own and not args.out)
-    refuse_existing(out, replace)
 
     from flowmodes.reporting.comparison_report import comparison_page
-    from flowmodes.reporting.page import figure_files, write_page
+    from flowmodes.reporting.page import figure_files, is_ours, write_page
     from flowmodes.reporting.run_report import run_page
     from flowmodes.runs.run import Run
 
+    rebuilt = out.parent == own and not args.out and (not out.exists() or is_ours(out))
+    replace = args.overwrite or rebuilt
+    refuse_existing(out, replace)
     if len(jobs) == 1 and not first.exists:
         page = run_page(Run(jobs[0].path, args.trust))
     else:

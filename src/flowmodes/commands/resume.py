@@ -3,16 +3,17 @@
 import argparse
 from typing import Any
 
+from flowmodes.classes import require_trust
 from flowmodes.config import absolute, parse_overrides
 from flowmodes.errors import FlowmodesError
-from flowmodes.jobs import resume_hint, run_isolated, run_job
+from flowmodes.isolation import pool_settings, run_isolated
+from flowmodes.jobs import resume_hint, run_job
+from flowmodes.launching import finish_sweep
 from flowmodes.machine import cores
-from flowmodes.runs.classes import require_trust
+from flowmodes.reporting.scores import format_run
 from flowmodes.runs.folder import RunFolder
-from flowmodes.runs.ranks import is_follower
 from flowmodes.runs.resuming import CHANGEABLE, work_left
-from flowmodes.runs.sweep import SweepFolder
-from flowmodes.sweeps import finish_sweep
+from flowmodes.runs.sweep_folder import SweepFolder
 
 
 def _changes(overrides: list[str]) -> dict[str, Any]:
@@ -26,12 +27,10 @@ def _changes(overrides: list[str]) -> dict[str, Any]:
 
 
 def _resume_run(folder: RunFolder, changes: dict[str, Any], trust: bool) -> None:
-    from flowmodes.reporting.scores import format_run
-
-    if config := work_left(folder, changes, trust):
-        run_job(folder, config)
-    else:
+    if not (config := work_left(folder, changes, trust)):
         print("This run is finished. To train on, add trainer.max_epochs=N.")
+    elif not run_job(folder, config):
+        return
     print(format_run(folder.metrics(), folder))
 
 
@@ -40,12 +39,14 @@ def _resume_sweep(sweep: SweepFolder, changes: dict[str, Any], trust: bool) -> i
 
     jobs = sweep.jobs()
     left = [(job, config) for job in jobs if (config := work_left(job, changes, trust))]
-    if not left and sweep.summary.exists() and not sweep.cache.exists():
+    if not left and sweep.is_summed_up and not sweep.cache.exists():
         print(f"Every job is finished. The summary is {sweep.summary}.")
         return 0
     for job in jobs:
         require_trust(job.config(), job.path, trust)  # the report opens them all
-    parallel = Parallel(n_jobs=max(1, min(sweep.workers, cores(), len(left))), batch_size=1)
+    parallel = Parallel(
+        batch_size=1, **pool_settings(max(1, min(sweep.workers, cores(), len(left))))
+    )
     succeeded = parallel(delayed(run_isolated)(job, config, sweep) for job, config in left)
     finish_sweep(sweep)
     return int(not all(succeeded))
@@ -62,12 +63,6 @@ def main(argv: list[str]) -> int | None:
     parser.add_argument("--trust", action="store_true", help="run classes that the config names")
     args = parser.parse_intermixed_args(argv)
     folder, sweep = RunFolder(args.folder), SweepFolder(args.folder)
-    if not sweep.exists and is_follower(folder.config()):
-        from flowmodes.runs.fitting import follow
-
-        require_trust(folder.config(), folder.path, args.trust)
-        follow(folder)
-        return None
     with resume_hint(folder.path, *args.overrides, *["--trust"] * args.trust):
         if sweep.exists:
             return _resume_sweep(sweep, _changes(args.overrides), args.trust)

@@ -1,87 +1,88 @@
 """flowmodes train"""
 
+import argparse
 import os
 import sys
-from pathlib import Path
 
 import hydra
-from hydra._internal.utils import get_args_parser
-from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import run_job as run_in_hydra
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from flowmodes.config import CONF, hydra_app, parse_overrides, to_plain
+from flowmodes.config import Composer, parse_overrides
 from flowmodes.errors import FlowmodesError
-from flowmodes.jobs import resume_hint, start_job
-from flowmodes.runs.folder import Config, RunFolder
-from flowmodes.runs.ranks import is_follower, launched_externally
-from flowmodes.runs.sweep import SweepFolder
-from flowmodes.sweeps import run_sweep
+from flowmodes.jobs import resume_hint, run_job
+from flowmodes.launching import run_sweep
+from flowmodes.reporting.scores import format_run
+from flowmodes.runs.folder import RunFolder
+from flowmodes.runs.sweep_folder import SweepFolder
+from flowmodes.settings import CONF
 
 
-def _train(folder: RunFolder, config: Config) -> None:
-    if is_follower(config):
-        from flowmodes.runs.fitting import follow
-
-        return follow(folder)
-    if SweepFolder(folder.path).exists:
-        raise FlowmodesError(f"{folder.path} holds a sweep. Choose another hydra.run.dir.")
-    with resume_hint(folder.path):
-        run = start_job(folder, config)
-    from flowmodes.reporting.scores import format_run
-
-    print(format_run(run.metrics, folder))
-
-
-def _ask_hydra(flags: list[str], overrides: list[str]) -> None:
-    """Help, config listings and shell completion are Hydra's own."""
+def _ask_hydra(argv: list[str]) -> None:
+    """Help, config listings and shell completion are Hydra's own, and it reads `sys.argv`."""
     if "COMP_LINE" in os.environ:
         os.environ["COMP_LINE"] = os.environ["COMP_LINE"].replace(" train", "", 1)
-    sys.argv[1:] = (
-        [*flags, *overrides] if {"-sc", "--shell-completion"} & set(flags) else [*overrides, *flags]
-    )
+    completing = {"-sc", "--shell-completion"} & set(argv)
+    # Hydra's parser wants the overrides together, and before any flag that might take one.
+    is_flag = {word: "=" not in word or word.startswith("-") for word in argv}
+    sys.argv[1:] = argv if completing else sorted(argv, key=is_flag.__getitem__)
     hydra.main(str(CONF), "config", version_base="1.3")(lambda _: None)()
 
 
+def _train(composer: Composer, composed: DictConfig) -> None:
+    folder = RunFolder(composed.hydra.run.dir)
+    if SweepFolder(folder.path).exists:
+        raise FlowmodesError(f"{folder.path} holds a sweep. Choose another hydra.run.dir.")
+    config = composer.plain(composed, folder.path)
+
+    def task(_: DictConfig) -> None:
+        if run := run_job(folder, config, new=True):
+            print(format_run(run.metrics, folder))
+
+    # As in any Hydra program, with its callbacks, `hydra.job` and the `hydra:` resolver.
+    context = composer.context(composed)
+    context.callbacks.on_run_start(config=composed, config_name=composer.name)
+    try:
+        with resume_hint(folder.path):
+            job = run_in_hydra(task, composed, "hydra.run.dir", None, context, False)
+            context.callbacks.on_run_end(composed, config_name=composer.name, job_return=job)
+            if isinstance(job._return_value, Exception):
+                raise job._return_value  # `return_value` would print a line of its own first
+    finally:
+        folder.remove_if_unused()
+
+
 def main(argv: list[str]) -> None:
-    parser = get_args_parser()
-    parser.prog = "flowmodes train"
-    args = parser.parse_intermixed_args(argv)
-    overrides, name = list(args.overrides), args.config_name or "config"
-    if args.help or args.hydra_help or args.cfg or args.info or args.shell_completion:
-        return _ask_hydra([word for word in argv if word not in overrides], overrides)
+    parser = argparse.ArgumentParser("flowmodes train", add_help=False, allow_abbrev=False)
+    parser.add_argument("overrides", nargs="*", default=[])
+    parser.add_argument("--multirun", "-m", action="store_true")
+    parser.add_argument("--run", "-r", action="store_true")
+    parser.add_argument("--config-dir", "-cd")
+    parser.add_argument("--config-path", "-cp")
+    parser.add_argument("--config-name", "-cn", default="config")
+    args, hydras_own = parser.parse_known_intermixed_args(argv)
     if args.config_path:
         raise FlowmodesError("Use --config-dir, which adds your configs to the built-in ones.")
-    if args.config_dir:
-        sys.path.append(str(Path(args.config_dir).resolve()))  # for classes beside the configs
+    if hydras_own:
+        return _ask_hydra(argv)
 
-    with hydra_app(args.config_dir) as app:
-        fixed = [
-            str(each.input_line)
-            for each in parse_overrides(overrides)
-            if not each.is_sweep_override()
-        ]
+    overrides = list(args.overrides)
+    # Hydra would ignore a launcher without -m, and train on the login node.
+    sweeping = args.multirun or any(line.startswith("hydra/launcher=") for line in overrides)
+    parsed = parse_overrides(overrides)
+    several = [each for each in parsed if each.is_sweep_override()]
+    fixed = [str(each.input_line) for each in parsed if not each.is_sweep_override()]
+    if sweeping or several:
         # Model settings wait, since they may be for a model that only some jobs have.
-        main_config = app.config_loader.load_configuration(
-            name, [line for line in fixed if "model." not in line.split("=")[0]], RunMode.MULTIRUN
-        )
-        # Hydra would ignore a launcher without -m, and train on the login node.
-        launched = any(line.startswith("hydra/launcher=") for line in overrides)
-        if args.multirun or launched or main_config.hydra.mode == RunMode.MULTIRUN:
-            return run_sweep(app, name, overrides, main_config)
-        config = to_plain(app.config_loader.load_configuration(name, overrides, RunMode.RUN))
-        if launched_externally(config) and not any("hydra.run.dir=" in line for line in overrides):
+        fixed = [line for line in fixed if "model." not in line.split("=")[0]]
+    with Composer(args.config_dir, args.config_name) as composer:
+        composed = composer.compose(fixed, RunMode.MULTIRUN if sweeping else RunMode.RUN)
+        if sweeping or composed.hydra.mode == RunMode.MULTIRUN:
+            return run_sweep(composer, overrides, composed)
+        if several:
             raise FlowmodesError(
-                "Ranks that are started one by one need a shared hydra.run.dir=FOLDER."
+                f"{several[0].input_line} has several values. "
+                "Add -m to sweep over them, or write a list as [a,b]."
             )
-        failures = []
-
-        def task(_: DictConfig) -> None:
-            try:
-                _train(RunFolder(HydraConfig.get().runtime.output_dir), config)
-            except Exception as error:
-                failures.append(error)  # raised below, since Hydra would add a line of its own
-
-        app.run(name, task, [*overrides, "hydra.mode=RUN"], with_log_configuration=False)
-        if failures:
-            raise failures[0]
+        _train(composer, composed)

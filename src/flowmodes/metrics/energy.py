@@ -5,6 +5,8 @@ from torch import Tensor
 
 # A sample with less than this share of the mean energy would swamp a mean of ratios.
 QUIET = 1e-6
+# A model that keeps less than this percentage of its training data's energy has learnt nothing.
+NOTHING_LEARNT = 0.1
 
 
 def sum_of_squares(x: Tensor, start_dim: int = 1) -> Tensor:

@@ -1,22 +1,29 @@
 """The CNN-AE, and the base of the other autoencoders: a network, a mask and a loss."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from flowmodes.checks import whole_number
+from flowmodes.classes import Factory
 from flowmodes.data.coefficients import Coefficients
 from flowmodes.data.datamodule import FlowDataModule
-from flowmodes.data.layout import Layout
 from flowmodes.data.loaders import Loaders
+from flowmodes.data.scaling import Scaling
+from flowmodes.data.splits import VAL
+from flowmodes.errors import FlowmodesError
 from flowmodes.linear.projection import project
-from flowmodes.models.decomposition import Decomposition, only
-from flowmodes.models.schedule import Recipe
-from flowmodes.models.training import StagedTraining
+from flowmodes.metrics.scoring import Decode, rank_latents
+from flowmodes.models.decomposition import only
+from flowmodes.models.trained import TrainedModel
 
 MAX_LATENT_DIM = 1024
+# A network's starting point comes from this much of the training data.
+INITIAL_SAMPLES, INITIAL_VALUES = 512, 2**24
 
 
 class _SumOfSquaredErrors(torch.autograd.Function):
@@ -40,72 +47,98 @@ class _SumOfSquaredErrors(torch.autograd.Function):
         return ctx.saved_tensors[0].mul_(2 * gradient), None, None, None
 
 
-class Autoencoder(Decomposition, StagedTraining):
+class Autoencoder(TrainedModel):
     """Minimises the mean squared error of the reconstruction.
 
-    `network(shape=, periodic=, code_dim=, latent_dim=)` makes a module with `encode` and `decode`.
-    `valid` (channel, *features) is false at solids. With a `basis` (mode, feature), the network
-    works on POD coefficients and not on fields. `gaps` says that batches may hold NaN.
+    A network whose class has `choose_basis` works on the samples' coefficients on that basis
+    (mode, feature). Its batches are then those coefficients, and otherwise the samples themselves.
     """
 
     ranked: ClassVar[bool] = False
+    codes_per_latent: ClassVar[int] = 1  # outputs of the encoder
     mask: Tensor | None
     basis: Tensor | None
 
-    def __init__(
-        self,
-        layout: Layout,
-        valid: Tensor,
-        gaps: bool,
-        basis: Tensor | None,
-        network: Callable[..., nn.Module],
-        recipe: Recipe,
-        seed: int,
-        latent_dim: int,
-    ) -> None:
-        super().__init__(recipe, seed)
+    def __init__(self, scaling: Scaling, network: Factory, latent_dim: int, **base: Any) -> None:
+        super().__init__(**base)
         self.latent_dim = whole_number("model.latent_dim", latent_dim, 1, MAX_LATENT_DIM)
-        self.shape, self.points = layout.shape, int(valid.sum())
-        self.gaps = gaps and basis is None
-        whole = basis is not None or valid.all()
-        self.register_buffer("mask", None if whole else valid.float(), persistent=False)
-        self.register_buffer("basis", basis)
-        self.networks = nn.ModuleList(
-            network(
-                shape=self.shape if basis is None else (len(basis) + 1,),
-                periodic=[axis in layout.periodic for axis in layout.feature_axes],
-                code_dim=latent_dim * (2 if self.variational else 1),
-                latent_dim=latent_dim,
+        self.scaling, self._network, self.points = scaling, network, int(scaling.valid.sum())
+        self.gaps = True  # whether batches may hold NaN
+        self._on_basis = hasattr(network.target, "choose_basis")
+        whole = self._on_basis or scaling.valid.all()
+        self.register_buffer("mask", None if whole else scaling.valid.float(), persistent=False)
+        self.register_buffer("basis", None)
+
+    def _make_networks(self) -> None:
+        self.networks.extend(
+            self._network(
+                shape=self.shape if self.basis is None else (len(self.basis) + 1,),
+                periodic=[axis in self.layout.periodic for axis in self.layout.feature_axes],
+                code_dim=self.latent_dim * self.codes_per_latent,
+                latent_dim=self.latent_dim,
             )
             for _ in range(self.stages)
         )
 
-    def training_data(self, data: FlowDataModule) -> Loaders:
+    def prepare(self, data: FlowDataModule) -> None:
+        kind, d = self._network.target, self.latent_dim
+        if not len(data.rows(VAL)):
+            raise FlowmodesError(
+                "An autoencoder needs validation snapshots: raise data.val_fraction."
+            )
+        if self.layout.is_scattered and getattr(kind, "needs_grid", False):
+            raise FlowmodesError(
+                "A CNN needs a grid, and this store holds scattered points. Use network=pod_mlp, "
+                "model=pod or model=ica, or resample with `flowmodes import --grid 192x96`."
+            )
+        if self._on_basis:
+            self.basis, chosen = kind.choose_basis(data, d, **self._network.settings)
+            self.chosen |= {f"network.{key}": value for key, value in chosen.items()}
+        self._make_networks()
+        if hasattr(self.network, "initialise"):
+            loaders = self.loaders(data)
+            room = INITIAL_VALUES // math.prod(loaders.samples.shape)
+            count = max(min(INITIAL_SAMPLES, room), room // 16, 2 * d, 8)
+            self.network.initialise(loaders.examples(count))
+
+    def resize(self, state_dict: dict[str, Tensor]) -> None:
+        # A resumed run keeps its basis: rounding could flip the signs of a new one.
+        self.basis = state_dict.get("basis")
+        self._make_networks()
+
+    def loaders(self, data: FlowDataModule) -> Loaders:
+        self.gaps = data.samples.gaps and self.basis is None
         return data if self.basis is None else Coefficients(data, self.basis.cpu())
 
-    def embed(self, batch: Tensor) -> Tensor:
-        """The latents of samples in the network's own form."""
-        return self.network.encode(batch).float()
+    def on_after_batch_transfer(self, batch: Tensor, dataloader_idx: int = 0) -> Tensor:
+        if self.basis is None or batch.ndim == 2:
+            return batch
+        return project(batch.nan_to_num(0).flatten(1), self.basis)
 
-    def output(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
-        """What the decoder gives, at solids too."""
-        return self.network.decode(only(latents, keep))
-
-    def rebuild(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
-        """Samples in the network's own form."""
-        output = self.output(latents, keep)
-        return output if self.mask is None else output * self.mask
+    def inputs(self, x: Tensor) -> Tensor:
+        """What the encoder reads of samples, or of a batch."""
+        return self.on_after_batch_transfer(x).nan_to_num(0)
 
     def encode(self, x: Tensor) -> Tensor:
-        x = x.nan_to_num(0)
-        return self.embed(x if self.basis is None else project(x.flatten(1), self.basis))
+        return self.network.encode(self.inputs(x)).float()
+
+    def embed(self, x: Tensor) -> Tensor:
+        return self.encode(x)
+
+    def decode_batch(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
+        """What the decoder gives: samples with values at solids too, or coefficients."""
+        return self.network.decode(only(latents, keep))
 
     def decode(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
-        x = self.rebuild(latents, keep)
-        return x if self.basis is None else (x[:, :-1] @ self.basis).view(-1, *self.shape)
+        x = self.decode_batch(latents, keep)
+        if self.basis is not None:
+            return (x[:, :-1] @ self.basis).view(-1, *self.shape)
+        return x if self.mask is None else x * self.mask
 
-    def filled(self, batch: Tensor) -> Tensor:
-        return batch.nan_to_num(0) if self.gaps else batch
+    @property
+    def batch_decoder(self) -> Decode:
+        """Whichever of the two can be subtracted from a batch."""
+        return self.decode if self.basis is None else self.decode_batch
 
     def squared_error(self, output: Tensor, batch: Tensor) -> Tensor:
         """The mean over the points that have values."""
@@ -116,9 +149,22 @@ class Autoencoder(Decomposition, StagedTraining):
         return _SumOfSquaredErrors.apply(output.float(), batch, self.mask, missing) / count
 
     def loss(self, batch: Tensor) -> Tensor:
-        return self.squared_error(self.output(self.embed(self.filled(batch))), batch)
+        return self.squared_error(self.decode_batch(self.encode(batch)), batch)
 
     def assess(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        latents = self.embed(self.filled(batch))
-        output = self.rebuild(latents)
-        return latents, output, self.squared_error(output, batch)
+        latents = self.encode(batch)
+        rebuilt = self.batch_decoder(latents)
+        return latents, rebuilt, self.squared_error(rebuilt, batch)
+
+    def piece_size(self, data: FlowDataModule) -> int | None:
+        # A CNN's activations are far larger than its input.
+        return data.val_dataloader().size if self.basis is None else None
+
+    def rank(
+        self, data: FlowDataModule, rows: np.ndarray, latents: Tensor
+    ) -> tuple[list[int], list[float]]:
+        # Coefficients give the full field's E_k, unless values are missing from it.
+        if self.basis is None or data.samples.gaps:
+            return super().rank(data, rows, latents)
+        samples = self.loaders(data).samples
+        return rank_latents(self.decode_batch, lambda: samples.pieces(rows), latents, self.ranked)

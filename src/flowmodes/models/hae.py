@@ -1,5 +1,6 @@
 """The hierarchical autoencoder, CNN-HAE."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -7,8 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from flowmodes.data.datamodule import FlowDataModule
+from flowmodes.errors import FlowmodesError
 from flowmodes.models.autoencoder import Autoencoder
 from flowmodes.models.decomposition import only
+from flowmodes.training.schedule import Progress
 
 
 class HierarchicalAutoencoder(Autoencoder):
@@ -21,19 +25,63 @@ class HierarchicalAutoencoder(Autoencoder):
     ranked: ClassVar[bool] = True
     effort: ClassVar[float] = 0.3
 
-    @property
-    def stages(self) -> int:
-        return self.latent_dim
+    def __init__(self, **base: Any) -> None:
+        super().__init__(**base)
+        self.stages = self.latent_dim
 
-    def embed(self, batch: Tensor) -> Tensor:
+    def encode(self, x: Tensor) -> Tensor:
+        x = self.inputs(x)
         # Without gradients Adam skips the earlier encoders, so they stay as they are to the bit.
         frozen: list[Any] = [network.eval() for network in self.networks[: self.stage]]
         with torch.no_grad():
-            columns = [network.encode(batch)[:, k] for k, network in enumerate(frozen)]
-        columns.append(self.network.encode(batch)[:, self.stage])
+            columns = [network.encode(x)[:, k] for k, network in enumerate(frozen)]
+        columns.append(self.network.encode(x)[:, self.stage])
         return functional.pad(torch.stack(columns, 1).float(), (0, self.latent_dim - len(columns)))
 
-    def output(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
-        last = self.stage if keep is None else min(max(keep, default=0), self.stage)
-        network: Any = self.networks[last]
-        return network.decode(only(latents, keep))
+    def decode_batch(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
+        """A latent at zero is left out: the subnetwork of the last other one decodes the sample."""
+        latents = only(latents, keep)
+        numbers = torch.arange(self.latent_dim, device=latents.device)
+        last = ((latents != 0) * numbers).amax(1).clamp(max=self.stage)
+        networks: Any = self.networks
+        parts = [networks[k].decode(latents[last == k]) for k in last.unique().tolist()]
+        return (
+            parts[0] if len(parts) == 1 else torch.cat(parts)[last.argsort(stable=True).argsort()]
+        )
+
+    def loss(self, batch: Tensor) -> Tensor:
+        return self.squared_error(self.network.decode(self.encode(batch)), batch)
+
+    def on_fit_start(self) -> None:
+        # So that a stop is known before the stage is handed over, at the end of the epoch.
+        for stopper in self.trainer.early_stopping_callbacks:
+            stopper._check_on_train_epoch_end = False
+
+    def on_validation_end(self) -> None:
+        """Lightning's EarlyStopping ends a stage, and starts afresh in the next."""
+        if self.trainer.should_stop and self.stage < self.stages - 1:
+            for stopper in self.trainer.early_stopping_callbacks:
+                if stopper.wait_count >= stopper.patience:
+                    self.progress.end, self.trainer.should_stop = self.progress.epoch + 1, False
+
+    def next_stage(self) -> bool:
+        if self.stage == self.stages - 1:
+            return False
+        self.use_best()
+        trained = self.network.state_dict()
+        self.stage, self.best = self.stage + 1, None
+        self.progress = Progress.start(self.progress.plan)
+        # The next network starts from this one, and so has only its new latent to learn.
+        self.network.load_state_dict(trained)
+        self.trainer.optimizers[0].state.clear()
+        for stopper in self.trainer.early_stopping_callbacks:
+            stopper.wait_count = 0
+            stopper.best_score = torch.tensor(math.inf if stopper.mode == "min" else -math.inf)
+        return True
+
+    def conclude(self, data: FlowDataModule) -> None:
+        if self.stage < self.stages - 1:
+            raise FlowmodesError(
+                f"The Trainer stopped in stage {self.stage + 1} of {self.stages}, so latents are "
+                "missing. Limit each stage with trainer.max_epochs instead."
+            )

@@ -21,10 +21,10 @@ from flowmodes.linear.gappy import fill_gaps, gappy_modes
 from flowmodes.linear.pod import Blocks, Pod, fix_signs, pod_of_blocks
 from flowmodes.linear.projection import project
 from flowmodes.linear.refit import Profiles, Refit
-from flowmodes.models.decomposition import only
+from flowmodes.metrics.scoring import rank_latents
+from flowmodes.models.decomposition import Findings, only
 from flowmodes.models.linear import LinearModel
 from flowmodes.models.pod import require_rank
-from flowmodes.models.scoring import rank_latents
 
 # FastICA sees at most this many coefficients, drawn at random from a longer record.
 MAX_VALUES = 2**25
@@ -217,9 +217,7 @@ class IcaModel(LinearModel):
             "median_stability": float(np.median(self._by_mode["stability"])),
         }
 
-    def findings(
-        self, data: FlowDataModule, latents: Tensor
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
+    def findings(self, data: FlowDataModule, latents: Tensor) -> Findings:
         figures, arrays = profile_findings(self, data, latents, summed_as="ica")
         error = figures["profiles"]["max_error_percent"] if figures else None
         arrays |= {name: ("mode", values) for name, values in self._by_mode.items()}

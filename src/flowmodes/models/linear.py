@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.layout import Layout
 from flowmodes.metrics.energy import sum_of_squares
 from flowmodes.models.decomposition import Decomposition, only
@@ -20,19 +18,12 @@ class LinearModel(Decomposition):
     synthesis: Tensor
 
     def __init__(self, layout: Layout) -> None:
-        super().__init__()
-        self.shape = layout.shape
+        super().__init__(layout)
         empty = torch.empty(0, math.prod(self.shape))
         self.set_matrices(empty, empty)
 
-    def fit(self, data: FlowDataModule) -> None:
-        raise NotImplementedError
-
-    def findings(
-        self, data: FlowDataModule, latents: Tensor
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """What this method adds to metrics.json and to modes.zarr, given every sample's latents."""
-        return {}, {}
+    def resize(self, state_dict: dict[str, Tensor]) -> None:
+        self.set_matrices(state_dict["analysis"], state_dict["synthesis"])
 
     def set_matrices(self, analysis: Tensor, synthesis: Tensor) -> None:
         self.register_buffer("analysis", analysis.float())
@@ -45,8 +36,9 @@ class LinearModel(Decomposition):
     def decode(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
         return (only(latents, keep) @ self.synthesis).view(-1, *self.shape)
 
-    def leading_errors(self, x: Tensor, latents: Tensor) -> Tensor:
-        """(sample, q): the squared error with the first q + 1 latents."""
+    def prefix_errors(self, x: Tensor, latents: Tensor) -> Tensor | None:
+        if not self.ranked:
+            return None
         if x.isnan().any():
             rebuilt = (self.decode(latents, range(q + 1)) for q in range(self.latent_dim))
             return torch.stack([sum_of_squares(x - each) for each in rebuilt], 1)

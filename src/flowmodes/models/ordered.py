@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from flowmodes.data.datamodule import FlowDataModule
+from flowmodes.data.splits import TRAIN, VAL
 from flowmodes.models.autoencoder import Autoencoder
 from flowmodes.models.decomposition import only
 
@@ -30,7 +32,7 @@ def moment_penalty(latents: Tensor) -> Tensor:
 class OrderedAutoencoder(Autoencoder):
     """Nested dropout (Rippel, Gelbart and Adams, 2014) with a correlation penalty.
 
-    `decorrelate` then removes what correlation is left. Its map is triangular, so the first q
+    `conclude` then removes what correlation is left. Its map is triangular, so the first q
     latents still depend on, and give back, the network's first q alone.
     """
 
@@ -44,7 +46,10 @@ class OrderedAutoencoder(Autoencoder):
         self.register_buffer("centre", torch.zeros(self.latent_dim))
         self.register_buffer("cholesky", torch.eye(self.latent_dim))
 
-    def finalise(self, latents: Tensor) -> None:
+    @torch.no_grad()
+    def conclude(self, data: FlowDataModule) -> None:
+        pieces = self.loaders(data).samples.pieces(data.rows(TRAIN, VAL), self.piece_size(data))
+        latents = torch.cat([self.encode(x.to(self.device)) for x in pieces])
         raw = (latents @ self.cholesky.T + self.centre).cpu().double()
         covariance = torch.atleast_2d(torch.cov(raw.T, correction=0))
         # A ridge, for when there are more latents than the data has dimensions.
@@ -52,17 +57,17 @@ class OrderedAutoencoder(Autoencoder):
         self.centre.copy_(raw.mean(0))
         self.cholesky.copy_(torch.linalg.cholesky(covariance))
 
-    def embed(self, batch: Tensor) -> Tensor:
-        centred = super().embed(batch) - self.centre
+    def encode(self, x: Tensor) -> Tensor:
+        centred = super().encode(x) - self.centre
         return torch.linalg.solve_triangular(self.cholesky.T, centred, upper=True, left=False)
 
-    def output(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
-        return super().output(only(latents, keep) @ self.cholesky.T + self.centre, keep)
+    def decode_batch(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
+        return super().decode_batch(only(latents, keep) @ self.cholesky.T + self.centre, keep)
 
     def loss(self, batch: Tensor) -> Tensor:
-        latents = super().embed(self.filled(batch))
+        latents = super().encode(batch)
         d, rows = self.latent_dim, (len(batch), 1)
         length = torch.randint(1, max(d, 2), rows, device=self.device)
         length = torch.where(torch.rand(rows, device=self.device) < DROPPED, length, d)
-        output = super().output(latents * (torch.arange(d, device=self.device) < length))
+        output = super().decode_batch(latents * (torch.arange(d, device=self.device) < length))
         return self.squared_error(output, batch) + PENALTY * moment_penalty(latents)

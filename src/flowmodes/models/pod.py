@@ -1,7 +1,5 @@
 """Proper orthogonal decomposition, the linear baseline."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -12,6 +10,7 @@ from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.layout import Layout
 from flowmodes.errors import FlowmodesError
 from flowmodes.linear.pod import Pod
+from flowmodes.models.decomposition import Findings
 from flowmodes.models.linear import LinearModel
 
 
@@ -40,9 +39,7 @@ class PodModel(LinearModel):
     def fit(self, data: FlowDataModule) -> None:
         require_rank(self.use(training_pod(data, self.wanted)).latent_dim, self.wanted)
 
-    def findings(
-        self, data: FlowDataModule, latents: Tensor
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
+    def findings(self, data: FlowDataModule, latents: Tensor) -> Findings:
         pod = training_pod(data, self.wanted)
         shares = 100 * pod.energies[: self.wanted] / pod.total
         figures, arrays = profile_findings(self, data, latents)

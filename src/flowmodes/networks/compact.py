@@ -72,6 +72,8 @@ class Compact(nn.Module):
     weight is trained.
     """
 
+    needs_grid = True
+
     def __init__(
         self,
         shape: Sequence[int],

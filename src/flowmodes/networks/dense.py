@@ -1,12 +1,15 @@
 """Dense networks on POD coefficients: `network=pod_mlp`, and the middle of the compact CNN."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from flowmodes.analysis.basis import choose_basis
 from flowmodes.checks import number, whole_number
+from flowmodes.data.datamodule import FlowDataModule
 
 
 def _correction(inputs: int, outputs: int, width: int, depth: int) -> nn.Sequential:
@@ -78,9 +81,17 @@ class PodMlp(DensePair):
         width: int,
         depth: int,
     ) -> None:
-        # `modes` and `windows` chose the basis (analysis.basis); `shape` has the size that it got.
+        # `modes` and `windows` chose the basis; `shape` has the size that it got.
         super().__init__(shape[0] - 1, code_dim, latent_dim, width, depth)
         self.noise = number("network.noise", noise, 0, 1)
+
+    @staticmethod
+    def choose_basis(
+        data: FlowDataModule, latent_dim: int, modes: int, windows: int | str, **_: Any
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """The basis (mode, feature), and the settings that were chosen for it."""
+        basis, count = choose_basis(data, latent_dim, modes, windows)
+        return basis, {"windows": count}
 
     def initialise(self, coefficients: Tensor) -> None:
         super().initialise(coefficients[:, :-1])

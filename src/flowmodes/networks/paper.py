@@ -48,6 +48,8 @@ class Paper(nn.Module):
     Grids are padded to a multiple of 32, and the output is cropped back.
     """
 
+    needs_grid = True
+
     def __init__(
         self, shape: Sequence[int], periodic: Sequence[bool], code_dim: int, latent_dim: int
     ) -> None:

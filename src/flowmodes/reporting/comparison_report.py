@@ -4,17 +4,17 @@ import os
 from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from flowmodes import plots
+from flowmodes.classes import require_trust
 from flowmodes.plots.comparison import SYMBOLS, seed_similarity
 from flowmodes.plots.results import variables
 from flowmodes.plots.spatial import busiest_window, split_of_examples
 from flowmodes.plots.style import COLOURS
-from flowmodes.reporting.page import Page, Picture, Section, write_page
+from flowmodes.reporting.page import Page, Picture, Section
 from flowmodes.reporting.run_report import ABOUT_MODES
 from flowmodes.reporting.scores import figure
 from flowmodes.reporting.selection import (
@@ -26,8 +26,7 @@ from flowmodes.reporting.selection import (
     spread,
 )
 from flowmodes.reporting.settings import run_name, telling_keys, varied_settings
-from flowmodes.reporting.sweep_summary import OVER_SEEDS, SCORES, summary_table
-from flowmodes.runs.classes import require_trust
+from flowmodes.reporting.sweep_summary import NOTES, OVER_SEEDS, SCORES, score_rows, summary_table
 from flowmodes.runs.folder import RunFolder
 
 # The table has every run. Figures with a panel for each take this many.
@@ -37,31 +36,13 @@ MOST_RECORDS = 3
 MOST_SEEDS = 10
 
 
-def _number(value: Any) -> str:
-    return figure(None if pd.isna(value) else value)
-
-
 def _rows(table: pd.DataFrame) -> list[list[str]]:
-    settings = table.attrs["settings"]
-    headers = [score.replace("pod_E_k", "POD").replace("_t", " t") for score in SCORES]
-    headers = [header.replace("_v", " v").replace("_a", " a") for header in headers]
-    rows = [
-        [
-            "#",
-            *(SYMBOLS.get(key, key) for key in settings),
-            "status",
-            *headers,
-            "active",
-            "Pareto",
-            "folder",
-        ]
+    header, *rows = score_rows(table, SCORES, table.attrs["settings"])
+    numbered = enumerate(zip(rows, table["run"], strict=True), start=1)
+    return [
+        ["#", *(SYMBOLS.get(name, name) for name in header), "folder"],
+        *([str(number), *row, folder] for number, (row, folder) in numbered),
     ]
-    for number, job in enumerate(table.to_dict("records"), start=1):
-        described = [str(number), *(str(job[key]) for key in settings), job["status"]]
-        active = "-" if pd.isna(job["active"]) else str(job["active"])
-        figures = [_number(job[score]) for score in SCORES]
-        rows.append([*described, *figures, active, "★" * job["pareto"], job["run"]])
-    return rows
 
 
 def _summary(table: pd.DataFrame, entries: list[Entry], several_records: bool) -> Section:
@@ -71,17 +52,13 @@ def _summary(table: pd.DataFrame, entries: list[Entry], several_records: bool) -
         if scores.notna().any():
             best = next(entry for entry in entries if entry.row == scores.idxmax())
             text.append(f"The highest E_k on {split} is {scores.max():.1f}%, from {best.name}.")
-    notes = (
-        "A random val says how well the modes compress this record, and test how they do on later "
-        "times. ★ marks the runs that no other beats in both E_k and det_R."
-    )
     cautions = [
         "These runs differ in their data or split, so their scores answer different questions."
     ] * several_records
     for error, count in Counter(error for error in table["error"] if error).most_common(5):
         numbers = ", ".join(str(row + 1) for row in np.flatnonzero(table["error"] == error)[:20])
         cautions.append(f"Failed ({numbers}{', …' * (count > 20)}): {error}")
-    return Section("Summary", [" ".join(text), notes], cautions, [_rows(table)])
+    return Section("Summary", [" ".join(text), NOTES], cautions, [_rows(table)])
 
 
 def _trade_offs(table: pd.DataFrame, entries: list[Entry], keys: list[str]) -> Section:
@@ -161,13 +138,13 @@ def _seeds(table: pd.DataFrame, by_settings: list[list[Entry]]) -> list[Section]
     for group in repeated:
         name = group[0].kind
         scores = table.iloc[[entry.row for entry in group]][OVER_SEEDS]
-        spreads = [f"{_number(scores[s].mean())} ± {_number(scores[s].std())}" for s in scores]
+        spreads = [f"{figure(scores[s].mean())} ± {figure(scores[s].std())}" for s in scores]
         agreement = ["-", "-"]
         if group in drawn:
             seeds = [entry.results for entry in by_record(group[:MOST_SEEDS])[0]]
             if len(seeds) > 1 and seeds[0].metrics["active"]:
                 sets[name] = seeds
-                agreement = [_number(each.mean()) for each in seed_similarity(seeds)]
+                agreement = [figure(each.mean()) for each in seed_similarity(seeds)]
         rows.append([name, str(len(group)), *spreads, *agreement])
     text = (
         "The active modes of the first seed are paired with those of each other seed, whatever "
@@ -204,7 +181,3 @@ def comparison_page(jobs: list[RunFolder], trust: bool) -> Page:
             *_seeds(table, list(by_settings.values())),
         ]
     return Page(f"Comparison of {len(jobs)} run{'s' * (len(jobs) > 1)}", f"In {root}", sections)
-
-
-def write_comparison_report(jobs: list[RunFolder], out: Path, trust: bool) -> None:
-    write_page(comparison_page(jobs, trust), out)

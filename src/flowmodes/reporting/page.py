@@ -41,6 +41,14 @@ class Page:
         return [picture for section in self.sections for picture in section.figures]
 
 
+def is_ours(file: Path) -> bool:
+    """Whether a page has the head that the template gives it."""
+    with file.open("rb") as stream:
+        return b'initial-scale=1"> <link rel="icon" href="data:,">' in b" ".join(
+            stream.read(400).split()
+        )
+
+
 def figure_files(name: str, folder: Path) -> list[Path]:
     return [folder / f"{name}.{suffix}" for suffix in FORMATS]
 

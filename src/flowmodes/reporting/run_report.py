@@ -197,5 +197,5 @@ def run_page(run: Run) -> Page:
     return Page(f"{model_name(metrics)}, d = {metrics['latent_dim']}", _describe(run), sections)
 
 
-def write_run_report(run: Run) -> None:
-    write_page(run_page(run), run.folder.report)
+def write_run_report(run: Run, figures: bool = False) -> None:
+    write_page(run_page(run), run.folder.report, run.folder.figures if figures else None)

@@ -1,5 +1,6 @@
 """A run's scores and what they mean, in plain words. Needs only metrics.json."""
 
+import math
 import shlex
 import shutil
 import sys
@@ -14,13 +15,12 @@ SPLIT_NAMES = ("train", "val", "test")
 FEW_SNAPSHOTS = 10
 # Successive snapshots that correlate less than this count as independent.
 UNCORRELATED = 0.2
-COLLAPSED = "All latents collapsed, so these modes mean nothing. Use a smaller model.beta."
 
 Metrics = dict[str, Any]
 
 
 def figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.1f}"
+    return "-" if value is None or math.isnan(value) else f"{value:.1f}"
 
 
 def aligned(rows: list[list[str]]) -> str:
@@ -110,18 +110,31 @@ def meaning(metrics: Metrics) -> list[str]:
     return sentences
 
 
+def nothing_learnt(metrics: Metrics) -> str:
+    """Why the modes mean nothing, if so."""
+    kept, pod = (each["E_k_pooled"]["train"] or 0 for each in (metrics, metrics["pod"]))
+    other = " Train for more epochs, or try another optimizer.lr."
+    if not metrics["active"]:
+        advice = {True: " Use a smaller model.beta.", False: other, None: ""}
+        cause = advice[metrics.get("beta_too_large")]
+        return f"All latents collapsed, so these modes mean nothing.{cause}"
+    if kept < pod / 100:
+        return f"The model has learnt nothing, so these modes mean nothing.{other}"
+    return ""
+
+
 def cautions(metrics: Metrics) -> list[str]:
     """What the user should know before relying on this run."""
     data, active, found = metrics["data"], metrics["active"], []
-    if not active and metrics["model"] == "beta_vae":
-        found.append(COLLAPSED)
-    elif active < metrics["latent_dim"]:
+    if reason := nothing_learnt(metrics):
+        return [reason]
+    if active < metrics["latent_dim"]:
         found.append(
             f"{metrics['latent_dim'] - active} of the latents collapsed, and their noise spoils "
             f"det_R. Over the active ones it is {figure(metrics['det_R_active'])}."
         )
     ours, pod = metrics["E_k"]["test"], metrics["pod"]["E_k"]["test"]
-    if ours is not None and pod is not None and ours < pod - 0.5 and metrics["model"] != "ica":
+    if ours is not None and pod is not None and ours < pod - 0.5 and "ica" not in metrics:
         found.append(
             "On later times POD does better. For new snapshots, try experiment=generalise."
         )

@@ -5,44 +5,31 @@ from typing import Any
 
 from flowmodes.names import model_name
 from flowmodes.plots.comparison import SYMBOLS
-from flowmodes.runs.folder import Config
+from flowmodes.settings import Config, flatten, shown
 
 ABSENT = "-"
 # These change neither the model nor its scores.
-INCIDENTAL = {"format_version", "job", "report", "objective", "threads", "callbacks"} | {
-    "_target_",
-    "memory_mb",
-    "enable_progress_bar",
-}
+INCIDENTAL = {"format_version", "job", "report", "objective", "threads", "callbacks", "logger"}
+INCIDENTAL |= {"config_dir", "trained", "memory_mb", "enable_progress_bar"}
 FOR_NETWORKS = {"optimizer", "trainer", "network", "batch_size"}
-LINEAR = ("pod", "ica")
 # Names rely on these first; those that a run chose for itself, such as its epochs, come last.
 LEADING = ("model", "model.beta", "model.latent_dim", "network", "data.path")
 
 Settings = dict[str, Any]
 
 
-def _flat(config: Config, skipped: set[str], prefix: str = "") -> Settings:
-    found: Settings = {}
-    for key, value in config.items():
-        if key in skipped:
-            continue
-        if isinstance(value, dict):
-            found |= _flat(value, skipped, f"{prefix}{key}.")
-        else:
-            name = prefix[:-1] if key == "name" else f"{prefix}{key}"
-            found[name] = value if isinstance(value, int | float) else str(value)
-    return found
+def _flat(config: Config) -> Settings:
+    skipped = INCIDENTAL if config.get("trained", True) else INCIDENTAL | FOR_NETWORKS
+    return {
+        key.removesuffix(".name"): shown(value)
+        for key, value in flatten(config).items()
+        if not skipped & set(key.split(".")) and key not in ("model._target_", "network._target_")
+    }
 
 
 def varied_settings(configs: Sequence[Config]) -> list[Settings]:
     """Each run's value of every setting in which the runs differ."""
-    flat = [
-        _flat(
-            config, INCIDENTAL | FOR_NETWORKS if config["model"]["name"] in LINEAR else INCIDENTAL
-        )
-        for config in configs
-    ]
+    flat = [_flat(config) for config in configs]
     swept = [key for config in configs for key in config.get("job", {}).get("settings", {})]
     keys = dict.fromkeys([*LEADING, *swept, *(key for each in flat for key in each)])
     varied = [key for key in keys if len({each[key] for each in flat if key in each}) > 1]

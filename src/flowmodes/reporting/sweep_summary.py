@@ -1,6 +1,7 @@
 """The table of a sweep's jobs, or of any runs that are compared."""
 
 import os
+import re
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from flowmodes.files import write_text
-from flowmodes.reporting.scores import COLLAPSED, SPLIT_NAMES, aligned, energy_key, figure
+from flowmodes.reporting.scores import SPLIT_NAMES, aligned, energy_key, figure, nothing_learnt
 from flowmodes.runs.folder import RunFolder
 
 SCORES = [
@@ -23,6 +24,10 @@ SCORES = [
     "det_R_active",
 ]
 OVER_SEEDS = ["E_k_val", "E_k_test", "det_R"]
+NOTES = (
+    "A random val says how well the modes compress this record, and test how they do on later "
+    "times. * marks the runs that no other beats in both E_k and det_R."
+)
 
 
 def pareto_front(scores: np.ndarray) -> np.ndarray:
@@ -39,7 +44,7 @@ def _figures(job: RunFolder) -> dict[str, Any]:
             energies = scores[energy_key(metrics)]
             row |= {f"{prefix}E_k_{split}": energies[split] for split in SPLIT_NAMES}
         row |= {key: metrics[key] for key in ("det_R", "det_R_active", "active", "fit_seconds")}
-        row["error"] = "" if metrics["active"] else COLLAPSED
+        row["error"] = nothing_learnt(metrics)
     return row
 
 
@@ -48,11 +53,7 @@ def summary_table(
 ) -> pd.DataFrame:
     """One row for each job. `settings`, by default the swept ones, are named in `attrs`."""
     settings = settings or [job.config().get("job", {}).get("settings", {}) for job in jobs]
-    shown = [
-        {k: v if isinstance(v, int | float) else str(v) for k, v in each.items()}
-        for each in settings
-    ]
-    varied = pd.DataFrame(shown, index=range(len(jobs)), dtype=object)
+    varied = pd.DataFrame(settings, index=range(len(jobs)), dtype=object)
     figures = pd.DataFrame(map(_figures, jobs)).reindex(
         columns=["status", *SCORES, "active", "fit_seconds", "error"]
     )
@@ -91,45 +92,28 @@ def write_summary(table: pd.DataFrame, file: Path) -> None:
     )
 
 
-def _cell(value: Any) -> str:
-    return figure(None if pd.isna(value) else value)
+def score_rows(table: pd.DataFrame, scores: Sequence[str], names: Sequence[str]) -> list[list[str]]:
+    """A header, and for each job the columns `names`, its status, `scores` and Pareto star."""
+    headers = [re.sub("_(?=t|v|a)", " ", score.replace("pod_E_k", "POD")) for score in scores]
+    rows = [[*names, "status", *headers, "active", "Pareto"]]
+    for job in table.to_dict("records"):
+        described = [*(str(job[name]) for name in names), job["status"]]
+        active = "-" if pd.isna(job["active"]) else str(job["active"])
+        rows.append([*described, *(figure(job[s]) for s in scores), active, "*" * job["pareto"]])
+    return rows
 
 
 def format_summary(table: pd.DataFrame) -> str:
     names = table.attrs["settings"] or ["run"]
-    columns = [score for score in SCORES if score != "det_R_active"]
-    rows = [
-        [
-            *names,
-            "status",
-            *(c.replace("pod_E_k", "POD").replace("_t", " t").replace("_v", " v") for c in columns),
-            "active",
-            "Pareto",
-        ]
-    ]
-    for job in table.to_dict("records"):
-        active = "-" if pd.isna(job["active"]) else str(job["active"])
-        scores = [_cell(job[score]) for score in columns]
-        rows.append(
-            [
-                *(str(job[name]) for name in names),
-                job["status"],
-                *scores,
-                active,
-                "*" * job["pareto"],
-            ]
-        )
-    parts = [aligned(rows)]
+    parts = [aligned(score_rows(table, [s for s in SCORES if s != "det_R_active"], names))]
     if "seed" in names:
         others = [name for name in names if name != "seed"]
         rows = [["over seeds", *(f"{score} mean ± sd" for score in OVER_SEEDS)]]
         for job in (table.drop_duplicates(others) if others else table[:1]).to_dict("records"):
-            spreads = [f"{_cell(job[f'{s}_mean'])} ± {_cell(job[f'{s}_std'])}" for s in OVER_SEEDS]
+            spreads = [
+                f"{figure(job[f'{s}_mean'])} ± {figure(job[f'{s}_std'])}" for s in OVER_SEEDS
+            ]
             rows.append([", ".join(f"{name}={job[name]}" for name in others) or "all", *spreads])
         parts.append(aligned(rows))
-    notes = (
-        "A random val says how well the modes compress this record, and test how they do on later "
-        "times. * marks the jobs that no other beats in both E_k and det_R."
-    )
     failures = [f"{job['run']}: {job['error']}" for job in table.to_dict("records") if job["error"]]
-    return "\n\n".join([*parts, "\n".join([textwrap.fill(notes, 96), *failures])])
+    return "\n\n".join([*parts, "\n".join([textwrap.fill(NOTES, 96), *failures])])

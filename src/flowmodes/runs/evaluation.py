@@ -1,6 +1,9 @@
 """One pass over the record that scores a fitted model, and POD beside it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,11 +13,9 @@ from flowmodes.analysis.pod import SPARE_MODES, training_pod
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.splits import TRAIN, VAL
 from flowmodes.metrics.energy import energy_percent, sum_of_squares
-from flowmodes.models.autoencoder import Autoencoder
 from flowmodes.models.decomposition import Decomposition
-from flowmodes.models.linear import LinearModel
 from flowmodes.models.pod import PodModel
-from flowmodes.models.scoring import rank_latents
+from flowmodes.runs.process import changed
 
 
 @dataclass(frozen=True)
@@ -36,42 +37,20 @@ class Evaluation:
     coefficients: np.ndarray  # (sample, mode): the leading POD coefficients, unscaled
 
 
-def _piece_size(model: Decomposition, data: FlowDataModule) -> int | None:
-    """A CNN's activations are far larger than its input, so it takes a batch at a time."""
-    convolutional = isinstance(model, Autoencoder) and model.basis is None
-    return data.val_dataloader().size if convolutional else None
-
-
-def _finalise(model: Autoencoder, data: FlowDataModule, rows: np.ndarray) -> None:
-    if type(model).finalise is not Decomposition.finalise:
-        pieces = model.training_data(data).samples.pieces(rows, _piece_size(model, data))
-        model.finalise(torch.cat([model.embed(model.filled(x.to(model.device))) for x in pieces]))
-
-
-def _rank(
-    model: Autoencoder, data: FlowDataModule, rows: np.ndarray, latents: Tensor
-) -> tuple[list[int], list[float]]:
-    # POD coefficients give the full field's E_k, unless values are missing from it.
-    samples, decode = (
-        (data.samples, model.decode)
-        if data.samples.gaps
-        else (model.training_data(data).samples, model.rebuild)
-    )
-    size = _piece_size(model, data)
-    chosen = latents[rows].to(model.device)
-    return rank_latents(decode, lambda: samples.pieces(rows, size), chosen, model.ranked)
+@contextmanager
+def _without_tf32(model: Decomposition) -> Iterator[None]:
+    """On a GPU, it would cost the scores their float32 accuracy."""
+    cudnn: Any = torch.backends.cudnn
+    with changed(cudnn.conv, "fp32_precision", "ieee") if model.on_gpu else nullcontext():
+        yield
 
 
 @torch.no_grad()
 def evaluate(model: Decomposition, data: FlowDataModule) -> Evaluation:
     seen, d = data.rows(TRAIN, VAL), model.latent_dim
     pod = training_pod(data, d)
-    baseline = model if isinstance(model, PodModel) else PodModel(data.layout, d).use(pod)
+    baseline = PodModel(data.layout, d).use(pod)
     spare = torch.from_numpy(pod.modes[: max(d, SPARE_MODES)])
-    if isinstance(model, Autoencoder):
-        _finalise(model, data, seen)
-
-    models = list(dict.fromkeys([model, baseline]))
     count, start = len(data.survey.empty), 0
     found: dict[object, Tensor] = {}
 
@@ -81,27 +60,30 @@ def evaluate(model: Decomposition, data: FlowDataModule) -> Evaluation:
             found[key] = torch.empty(count, values.shape[1])
         found[key][start : start + len(values)] = values
 
-    for piece in data.samples.pieces(np.arange(count), _piece_size(model, data)):
-        keep("energy", sum_of_squares(piece, 2))
-        keep("coefficients", piece.nan_to_num(0).flatten(1) @ spare.T)
-        for each in models:
-            x = piece.to(each.device) if isinstance(each, Autoencoder) else piece
-            latents = each.encode(x)
-            keep((each, "latents"), latents)
-            keep((each, "error"), sum_of_squares(x - each.decode(latents), 2))
-            if isinstance(each, LinearModel):
-                keep((each, "leading"), each.leading_errors(x, latents))
-        start += len(piece)
-    energy = found["energy"].numpy()
-
     def scored(each: Decomposition) -> Scored:
         latents = found[each, "latents"]
-        if isinstance(each, Autoencoder):
-            ranking, ranked = _rank(each, data, seen, latents)
-        else:
-            total, errors = energy[seen].sum(1), found[each, "leading"].numpy()[seen]
+        if (each, "prefixes") in found:
+            total, errors = (
+                found["energy"].numpy()[seen].sum(1),
+                found[each, "prefixes"].numpy()[seen],
+            )
             ranking = list(range(each.latent_dim))
             ranked = [energy_percent(error, total) for error in errors.T]
+        else:
+            ranking, ranked = each.rank(data, seen, latents[seen].to(each.device))
         return Scored(each, latents, found[each, "error"].numpy(), ranking, ranked)
 
-    return Evaluation(energy, scored(model), scored(baseline), found["coefficients"].numpy())
+    with _without_tf32(model):
+        for piece in data.samples.pieces(np.arange(count), model.piece_size(data)):
+            keep("energy", sum_of_squares(piece, 2))
+            keep("coefficients", piece.nan_to_num(0).flatten(1) @ spare.T)
+            for each in (model, baseline):
+                x = piece.to(each.device)
+                latents = each.encode(x)
+                keep((each, "latents"), latents)
+                keep((each, "error"), sum_of_squares(x - each.decode(latents), 2))
+                if (errors := each.prefix_errors(x, latents)) is not None:
+                    keep((each, "prefixes"), errors)
+            start += len(piece)
+        ours, beside = scored(model), scored(baseline)
+    return Evaluation(found["energy"].numpy(), ours, beside, found["coefficients"].numpy())

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,34 +13,22 @@ import yaml
 from filelock import FileLock, Timeout
 
 from flowmodes.errors import FlowmodesError
-from flowmodes.files import PARTIAL, write_text
+from flowmodes.files import atomic, clear_leftovers, is_held, refuse_taken, write_text
+from flowmodes.formats.upgrade import FORMAT_VERSION, read_config
+from flowmodes.settings import Config
 
-FORMAT_VERSION = 2
-
-Config = dict[str, Any]
-
-
-def check_version(found: Any, file: Path) -> None:
-    if not isinstance(found, int):
-        raise FlowmodesError(f"{file} was not written by flowmodes.")
-    if found > FORMAT_VERSION:
-        raise FlowmodesError(
-            f"{file} has format {found}, from a newer flowmodes. Upgrade to open it."
-        )
-
-
-def _json_ready(value: Any) -> Any:
-    """An undefined figure is null, since JSON has no NaN."""
-    if isinstance(value, dict):
-        return {key: _json_ready(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_json_ready(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+# metrics.json is the first to leave and the last to arrive, since it vouches for the others.
+RESULTS = ("modes.zarr", "checkpoints/*.ckpt", "report.html", "figures/*.p??", "metrics.json")
+NAMES = ("config.yaml", "traceback.txt", *(result.partition("/")[0] for result in RESULTS))
 
 
 def plain(value: Any) -> Any:
-    """The value as it reads back from metrics.json."""
-    return json.loads(json.dumps(_json_ready(value)))
+    """The value as it reads back from JSON, where an undefined figure is null."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 class RunFolder:
@@ -49,26 +38,18 @@ class RunFolder:
         self.metrics_file = self.path / "metrics.json"
         self.modes = self.path / "modes.zarr"
         self.report = self.path / "report.html"
+        self.figures = self.path / "figures"
         self.best = self.path / "checkpoints" / "best.ckpt"
         self.last = self.path / "checkpoints" / "last.ckpt"
+        self._traceback = self.path / "traceback.txt"
         self._lock_file = self.path / ".lock"
-
-    def _read(self, file: Path) -> dict[str, Any]:
-        try:
-            text = file.read_text(encoding="utf-8")
-            content = json.loads(text) if file.suffix == ".json" else yaml.safe_load(text)
-        except (yaml.YAMLError, ValueError):
-            content = None
-        if not isinstance(content, dict):
-            raise FlowmodesError(f"{file} is damaged. Restore it from a copy, or train again.")
-        return content
+        self._arriving = self.path / ".flowmodes-results"
+        self._existed = self.path.exists()
 
     def config(self) -> Config:
         if not self.config_file.is_file():
             raise FlowmodesError(f"{self.path} is not a run folder: it has no config.yaml.")
-        config = self._read(self.config_file)
-        check_version(config.get("format_version"), self.config_file)
-        return config
+        return read_config(self.config_file)
 
     def write_config(self, config: Config) -> None:
         text = yaml.safe_dump(
@@ -77,12 +58,18 @@ class RunFolder:
         write_text(self.config_file, text)
 
     def metrics(self) -> dict[str, Any]:
-        return (
-            self._read(self.metrics_file) if self.metrics_file.exists() else {"status": "pending"}
-        )
+        if self._arriving.exists() and not is_held(self._lock_file):
+            with self.lock():
+                pass  # it finishes what a killed process began
+        if not self.metrics_file.exists():
+            return {"status": "pending"}
+        with suppress(ValueError):
+            if isinstance(metrics := json.loads(self.metrics_file.read_bytes()), dict):
+                return metrics
+        raise FlowmodesError(f"{self.metrics_file} is damaged. Restore it, or train again.")
 
     def write_metrics(self, metrics: dict[str, Any]) -> None:
-        write_text(self.metrics_file, json.dumps(_json_ready(metrics), indent=2) + "\n")
+        write_text(self.metrics_file, json.dumps(plain(metrics), indent=2) + "\n")
 
     def set_status(self, status: str, error: str | None = None) -> None:
         """Change the status, and keep the scores of any earlier, finished training."""
@@ -93,7 +80,49 @@ class RunFolder:
         """pending, running, interrupted, failed or finished."""
         status = self.metrics().get("status", "pending")
         # A killed process had no chance to say so.
-        return "interrupted" if status == "running" and not self.is_locked() else status
+        return "interrupted" if status == "running" and not is_held(self._lock_file) else status
+
+    @contextmanager
+    def recording_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            # On a full disk even this may fail; the run then reads as interrupted.
+            with suppress(OSError):
+                self._install_results()
+                if self.metrics()["status"] == "finished":
+                    pass  # a refused change leaves the run as it was
+                elif isinstance(error, Exception):
+                    self.set_status("failed", str(error) or type(error).__name__)
+                    if not isinstance(error, FlowmodesError):
+                        write_text(self._traceback, traceback.format_exc())
+                else:
+                    self.set_status("interrupted")
+            raise
+
+    @contextmanager
+    def new_results(self) -> Iterator["RunFolder"]:
+        """A folder for results, which replace the earlier ones all together or not at all."""
+        with atomic(self._arriving) as path:
+            yield RunFolder(path)
+        self._install_results()
+
+    def _install_results(self) -> None:
+        """Safe to repeat from any point. No old result is left by the time that a new one is in."""
+        if not self._arriving.exists():
+            return
+        moves = [
+            (new, self.path / new.relative_to(self._arriving))
+            for pattern in RESULTS
+            for new in self._arriving.glob(pattern)
+        ]
+        for new, old in reversed(moves):
+            if old.exists():
+                old.rename(new.with_name(f"{new.name}.earlier"))
+        for new, old in moves:
+            old.parent.mkdir(exist_ok=True)
+            new.rename(old)
+        shutil.rmtree(self._arriving)
 
     @property
     def has_results(self) -> bool:
@@ -108,45 +137,45 @@ class RunFolder:
 
     def create(self, config: Config) -> None:
         """Claim the folder for a new run."""
-        with self.lock():
-            if self.config_file.exists() or self.metrics_file.exists() or self.has_work:
+
+        def refuse() -> None:
+            if self._lock_file.exists() and self.config_file.exists():
                 raise FlowmodesError(
                     f"{self.path} already holds a run, and is never overwritten. "
                     "Continue it with `flowmodes resume`, or choose another folder."
                 )
+            events = [file.name for file in self.path.glob("events.out.*")]
+            written = self._lock_file.is_file() and self._lock_file.stat().st_size
+            refuse_taken(self.path, [*NAMES, *events, *[".lock"] * bool(written)])
+
+        refuse()  # before the lock, whose file would be left behind
+        with self.lock():
+            refuse()
             self.write_config(config)
 
     def discard(self) -> None:
         """Take back `create`, for a run that could not start."""
         for file in (self.config_file, self.metrics_file, self._lock_file):
             file.unlink(missing_ok=True)
-        with suppress(OSError):
-            self.path.rmdir()
+        self.remove_if_unused()
 
-    def is_locked(self) -> bool:
-        try:
-            with FileLock(self._lock_file, timeout=0):
-                return False
-        except Timeout:
-            return True
-        except OSError:  # a read-only copy
-            return False
+    def remove_if_unused(self) -> None:
+        if not self._existed:
+            with suppress(OSError):
+                self.path.rmdir()
 
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Be the only writer. The system frees the lock however the process ends."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._lock_file)
         try:
-            lock.acquire(timeout=1)  # `is_locked` holds it for a moment
+            held = FileLock(self._lock_file).acquire(timeout=1)  # `is_held` has it for a moment
         except Timeout:
             raise FlowmodesError(
                 f"Another process is writing to {self.path}. Wait for it, or stop it first."
             ) from None
-        try:
+        with held:
             for folder in (self.path, self.best.parent):
-                for leftover in folder.glob(f".*{PARTIAL}"):
-                    shutil.rmtree(leftover, ignore_errors=True)
+                clear_leftovers(folder)
+            self._install_results()
             yield
-        finally:
-            lock.release()

@@ -11,6 +11,7 @@ from torch import Tensor
 from flowmodes.analysis.pod import training_pod
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.splits import SPLITS, TRAIN, VAL
+from flowmodes.formats.upgrade import FORMAT_VERSION
 from flowmodes.metrics.autocorrelation import autocorrelation, effective_count
 from flowmodes.metrics.energy import counted, energy_percent, pooled_energy_percent
 from flowmodes.metrics.independence import (
@@ -18,9 +19,8 @@ from flowmodes.metrics.independence import (
     correlation_determinant,
     largest_distance_correlation,
 )
-from flowmodes.models.scoring import spatial_modes
+from flowmodes.metrics.scoring import spatial_modes
 from flowmodes.runs.evaluation import Evaluation, Scored
-from flowmodes.runs.folder import FORMAT_VERSION
 
 
 def _scores(scored: Scored, energy: np.ndarray, data: FlowDataModule) -> dict[str, Any]:

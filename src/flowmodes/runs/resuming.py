@@ -4,10 +4,10 @@ import copy
 from typing import Any
 
 from flowmodes.checks import whole_number
+from flowmodes.classes import require_trust
 from flowmodes.errors import FlowmodesError
-from flowmodes.runs.classes import require_trust
-from flowmodes.runs.folder import Config, RunFolder
-from flowmodes.runs.ranks import LINEAR_MODELS
+from flowmodes.runs.folder import RunFolder
+from flowmodes.settings import Config
 
 # These say how long and where to train. Any other change would make it a different run.
 CHANGEABLE = (
@@ -41,8 +41,12 @@ def changed_config(config: Config, changes: dict[str, Any], started: bool) -> Co
                 f"{key} cannot change on resume: the saved training depends on it. Train a new run "
                 f"instead. These can change: {', '.join(CHANGEABLE)}."
             )
-        if key == "trainer.max_epochs" and config["model"]["name"] in LINEAR_MODELS:
+        if key == "trainer.max_epochs" and not config.get("trained", True):
             continue  # so that one command extends a sweep over models
+        if key == "optimizer.lr" and started and section["scheduler"]:
+            raise FlowmodesError(
+                f"{key} cannot change: optimizer.scheduler has saved its own rate."
+            )
         if key == "trainer.max_epochs" and started:
             whole_number(f"On resume, {key} can only grow, so it", value, old)
         section[last] = value

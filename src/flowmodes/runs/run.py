@@ -3,13 +3,13 @@
 import math
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 import xarray as xr
 
 from flowmodes.checks import whole_number
+from flowmodes.classes import require_trust
 from flowmodes.data.alignment import align
 from flowmodes.data.layout import Layout
 from flowmodes.data.reader import BLOCK_BYTES, Reader
@@ -18,25 +18,25 @@ from flowmodes.data.scaling import Scaling
 from flowmodes.data.store import Source, open_store, open_zarr
 from flowmodes.data.survey import streamed_samples
 from flowmodes.errors import FlowmodesError
-from flowmodes.models.decomposition import Decomposition
-from flowmodes.models.linear import LinearModel
-from flowmodes.runs import checkpoints
-from flowmodes.runs.building import blank_model
-from flowmodes.runs.classes import require_trust
+from flowmodes.formats import checkpoints
+from flowmodes.formats.upgrade import MODEL_SETTINGS
+from flowmodes.models.decomposition import Decomposition, restored_model
 from flowmodes.runs.folder import RunFolder
+from flowmodes.runs.process import in_float32
 
 
 class Run:
     """Takes and returns labelled arrays in the user's units. Modes are numbered from 1, by rank."""
 
     def __init__(
-        self, path: str | Path, trust: bool = False, metrics: dict[str, Any] | None = None
+        self, path: str | Path, trust: bool = False, draft: RunFolder | None = None
     ) -> None:
-        self.folder = RunFolder(path)
-        self.path = self.folder.path
-        self.config = self.folder.config()
+        """`draft` holds results that have yet to move into the folder."""
+        self.path = RunFolder(path).path
+        self.config = RunFolder(path).config()
         require_trust(self.config, self.path, trust)
-        self.metrics = metrics or self.folder.metrics()
+        self.folder = draft or RunFolder(path)
+        self.metrics = self.folder.metrics()
         if "E_k" not in self.metrics:
             raise FlowmodesError(
                 f"{self.path} has no results: its status is {self.folder.status()}. "
@@ -47,7 +47,9 @@ class Run:
         self.modes: xr.Dataset = open_zarr(self.folder.modes).load()
         self.layout = Layout.from_state(self._checkpoint["data"]["layout"])
         self.scaling = Scaling(**self._checkpoint["data"]["scaling"])
-        self.history: list[dict[str, float]] = self._checkpoint.get("history", [])
+        self.history: list[dict[str, float]] = self._checkpoint.get("training", {}).get(
+            "history", []
+        )
         self._ranking: list[int] = self._checkpoint["ranking"]
         self._piece = max(1, PIECE_VALUES // 2 // math.prod(self.layout.shape))
 
@@ -57,21 +59,13 @@ class Run:
     @cached_property
     def model(self) -> Decomposition:
         """The best model, on the CPU. It works on scaled samples and in its own latent order."""
-        state = self._checkpoint["state_dict"]
-        with torch.random.fork_rng(devices=[]):
-            model: Any = blank_model(
-                self.config, self.layout, self.scaling.valid, basis=state.get("basis")
-            )
-        if isinstance(model, LinearModel):
-            model.set_matrices(state["analysis"], state["synthesis"])
-        else:
-            model.stage = model.stages - 1
-        try:
-            model.load_state_dict(state)
-        except RuntimeError as error:
-            raise FlowmodesError(f"{self.folder.best} does not match config.yaml.") from error
+        # The config's classes are the ones that were found trustworthy.
+        settings = {key: self.config[key] for key in MODEL_SETTINGS}
+        with in_float32():
+            model = restored_model(self._checkpoint | {"hyper_parameters": settings})
         return model.eval().requires_grad_(False)
 
+    @in_float32()
     def encode(self, data: Source) -> xr.DataArray:
         """Latents (time, *other sample axes, mode) of any snapshots on the run's grid."""
         dataset, layout = open_store(data), self.layout
@@ -119,6 +113,7 @@ class Run:
             )
         return latents.transpose(..., "mode")
 
+    @in_float32()
     def decode(
         self,
         latents: xr.DataArray | xr.Dataset | np.ndarray,

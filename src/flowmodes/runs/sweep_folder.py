@@ -6,11 +6,14 @@ import re
 from pathlib import Path
 
 from flowmodes.errors import FlowmodesError
-from flowmodes.files import PARTIAL, write_text
+from flowmodes.files import refuse_taken, write_text
+from flowmodes.formats.upgrade import FORMAT_VERSION, saved_format
 from flowmodes.machine import visible_gpus
-from flowmodes.runs.folder import FORMAT_VERSION, RunFolder, check_version
+from flowmodes.runs.folder import RunFolder
 
 MAX_NAME = 120
+# Hydra writes the first two.
+NAMES = ("multirun.yaml", "optimization_results.yaml", "summary.csv", "report.html", "figures")
 
 
 def job_name(overrides: str) -> str:
@@ -29,14 +32,17 @@ class SweepFolder:
         self.summary = self.path / "summary.csv"
         self.report = self.path / "report.html"
         # Shared by the jobs, and removed once they are all finished and summed up.
-        self.cache = self.path / ".cache"
+        self.cache = self.path / ".flowmodes-cache"
 
     @property
     def exists(self) -> bool:
         return self.marker.is_file()
 
     def create(self, workers: int) -> None:
-        self.cache.mkdir(parents=True, exist_ok=True)
+        if not self.exists:
+            refuse_taken(self.path, NAMES)
+        elif self.workers == workers:  # reading it refuses another program's file of that name
+            return
         write_text(self.marker, json.dumps({"format_version": FORMAT_VERSION, "workers": workers}))
 
     @property
@@ -44,7 +50,7 @@ class SweepFolder:
         """How many jobs run side by side on one machine."""
         try:
             content = json.loads(self.marker.read_text(encoding="utf-8"))
-            check_version(content["format_version"], self.marker)
+            saved_format(content, self.marker)
             return max(1, int(content["workers"]))
         except (ValueError, KeyError, TypeError):
             raise FlowmodesError(f"{self.marker} is damaged. Restore it from a copy.") from None
@@ -56,9 +62,26 @@ class SweepFolder:
         return [gpus[slot % len(gpus)] for slot in range(self.workers)] if gpus else []
 
     def jobs(self) -> list[RunFolder]:
-        """In the order of their launch."""
-        files = [
-            file for depth in (1, 2, 3) for file in self.path.glob("*/" * depth + "config.yaml")
-        ]
-        folders = [RunFolder(f.parent) for f in sorted(files) if f.parent.suffix != PARTIAL]
-        return sorted(folders, key=lambda folder: folder.config().get("job", {}).get("number", 0))
+        """In the order of their launch. Other runs, sweeps and projects may share the folder."""
+        numbered = []
+        for file in (
+            f for depth in (1, 2, 3) for f in self.path.glob("*/" * depth + "config.yaml")
+        ):
+            sweep = next((p for p in file.parents if (p / self.marker.name).exists()), None)
+            hidden = file.parent.name.startswith(".") and file.parent.suffix == ".partial"
+            if (
+                sweep == self.path
+                and not hidden
+                and file.read_bytes().startswith(b"format_version")
+            ):
+                job = RunFolder(file.parent).config().get("job")
+                numbered += [(job["number"], file.parent)] if job else []
+        return [RunFolder(path) for _, path in sorted(numbered)]
+
+    @property
+    def is_summed_up(self) -> bool:
+        """Whether the summary was written after every job's results."""
+        files = [job.metrics_file for job in self.jobs()]
+        return self.summary.exists() and all(
+            file.stat().st_mtime <= self.summary.stat().st_mtime for file in files
+        )

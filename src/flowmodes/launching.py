@@ -5,24 +5,26 @@ import math
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Override
+from hydra.core.plugins import Plugins
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from flowmodes.config import group_keys, parse_overrides, to_plain
+from flowmodes.classes import foreign_code
+from flowmodes.config import Composer, parse_overrides, to_plain
 from flowmodes.errors import FlowmodesError
-from flowmodes.jobs import resume_hint, run_isolated, run_job
+from flowmodes.isolation import pool_settings, run_isolated
+from flowmodes.jobs import resume_hint, run_job
 from flowmodes.machine import cores, visible_gpus
+from flowmodes.quoting import quoted
 from flowmodes.reporting.scores import tensorboard_command
-from flowmodes.runs.classes import foreign_code
-from flowmodes.runs.folder import Config, RunFolder
-from flowmodes.runs.ranks import is_distributed, is_follower
-from flowmodes.runs.sweep import SweepFolder
+from flowmodes.runs.folder import RunFolder
+from flowmodes.runs.sweep_folder import SweepFolder
+from flowmodes.settings import Config, flatten, group_keys, shown
 
 MAX_JOBS = 10_000
 
@@ -33,9 +35,7 @@ class NoScore(FlowmodesError):
 
 def score(metrics: dict[str, Any], objective: str) -> float:
     """The figure that a sweeper plug-in optimises: a dotted key of metrics.json."""
-    value: Any = metrics
-    for key in objective.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
+    value = flatten(metrics).get(objective)
     if not isinstance(value, int | float):
         raise NoScore(metrics.get("error") or f"objective={objective} is not in metrics.json.")
     return value
@@ -66,16 +66,12 @@ class Plan:
     workers: int
     on_cluster: bool
     searching: bool  # whether a sweeper plug-in chooses the jobs by their scores
+    config_dir: Path | None
 
-    def job_config(self, composed: DictConfig, hydra: Any) -> Config:
+    def job_config(self, config: Config, hydra: Any) -> Config:
         overrides = list(hydra.overrides.task)
         values = {each.key_or_group: each.value() for each in parse_overrides(overrides)}
-        settings = {
-            key: value if isinstance(value, int | float) else str(value)
-            for key, value in values.items()
-            if key in self.swept
-        }
-        config = to_plain(composed)
+        settings = {key: shown(value) for key, value in values.items() if key in self.swept}
         config["job"] = {"number": hydra.job.num, "settings": settings, "overrides": overrides}
         if self.workers > 1:
             config["trainer"]["enable_progress_bar"] = False
@@ -84,31 +80,26 @@ class Plan:
     def train(self, composed: DictConfig) -> float | None:
         """One job, as Hydra's launchers call it. A job that exists goes on, as after a requeue."""
         hydra = HydraConfig.get()
-        folder, config = RunFolder(hydra.runtime.output_dir), self.job_config(composed, hydra)
-        unfinished = folder.metrics()["status"] != "finished"
-        if is_follower(config):
-            from flowmodes.runs.fitting import follow
-
-            if unfinished:
-                follow(folder)
-            return None
-        if not folder.config_file.exists():
+        folder = RunFolder(hydra.runtime.output_dir)
+        config = self.job_config(to_plain(composed, self.config_dir), hydra)
+        if folder.config_file.exists():
+            _check_same(folder, config)
+            config = folder.config()
+        elif not self.on_cluster:  # a sweeper plug-in has just chosen it
             folder.create(config)
-        _check_same(folder, config)
-        if unfinished:
-            # A cluster job is its own process already, and must keep submitit's signal handlers.
-            run = run_job if self.on_cluster else run_isolated
-            run(folder, folder.config(), sweep=self.sweep)
+        if folder.metrics()["status"] == "finished":
+            pass
+        elif not self.on_cluster:
+            run_isolated(folder, config, self.sweep)
+        # A cluster job is its own process already, and must keep submitit's signal handlers.
+        elif not run_job(folder, config, sweep=self.sweep, new=not folder.config_file.exists()):
+            return None
         try:
             return score(folder.metrics(), config["objective"])
         except NoScore:
             if self.searching:
                 raise
             return None
-
-
-def _quoted(text: object) -> str:
-    return QuotedString(str(text), Quote.single).with_quotes()
 
 
 def _for_any_model(overrides: list[Override]) -> list[str]:
@@ -120,14 +111,16 @@ def _for_any_model(overrides: list[Override]) -> list[str]:
 def _grid(lines: list[str]) -> list[list[str]]:
     """Every job's overrides, as Hydra's own sweeper will make them."""
     arguments = [each for each in parse_overrides(lines) if not each.is_hydra_override()]
-    lengths = {
-        each.key_or_group: len(list(itertools.islice(each.sweep_string_iterator(), MAX_JOBS + 1)))
-        for each in arguments
-        if each.is_discrete_sweep()
-    }
-    if math.prod(lengths.values()) > MAX_JOBS:
+    choices = []
+    for key, each in {each.get_key_element(): each for each in arguments}.items():
+        if each.is_sweep_override() and not each.is_discrete_sweep():
+            raise FlowmodesError(f"{each.input_line} needs a sweeper such as hydra/sweeper=optuna.")
+        several = each.is_sweep_override()
+        values = each.sweep_string_iterator() if several else [each.get_value_element_as_str()]
+        choices.append([f"{key}={value}" for value in itertools.islice(values, MAX_JOBS + 1)])
+    if math.prod(map(len, choices)) > MAX_JOBS:
         raise FlowmodesError(f"A sweep may have at most {MAX_JOBS:,} jobs. Use fewer values.")
-    return BasicSweeper.split_arguments(arguments, None)[0]
+    return [list(job) for job in itertools.product(*choices)]
 
 
 def _workers(launcher: DictConfig, jobs: int | None) -> int:
@@ -139,22 +132,30 @@ def _workers(launcher: DictConfig, jobs: int | None) -> int:
     return (jobs or 1) if launcher._target_.endswith("LocalLauncher") else 1
 
 
-def _write_jobs(hydra: Hydra, main: DictConfig, grid: list[list[str]], plan: Plan) -> None:
+def _is_distributed(config: Config) -> bool:
+    if (config["trainer"]["devices"], config["trainer"]["num_nodes"]) == (1, 1):
+        return False
+    from flowmodes.runs import settling  # PyTorch takes seconds to import
+
+    return settling.ranks_of(settling.for_machine(config)) != (1, 1)
+
+
+def _write_jobs(composer: Composer, main: DictConfig, grid: list[list[str]], plan: Plan) -> None:
     """Write every job's folder at the start, so that `resume` finds those that never ran."""
     new: dict[Any, Config] = {}
     earlier = plan.sweep.jobs() if plan.sweep.exists else []
     for number, job in enumerate(grid):
-        composed = hydra.config_loader.load_sweep_config(main, job)
+        composed = composer.loader.load_sweep_config(main, job)
         composed.hydra.job.num = composed.hydra.job.id = number
-        config = plan.job_config(composed, composed.hydra)
-        if is_distributed(config) and not plan.on_cluster:
+        folder = RunFolder(plan.sweep.path / str(composed.hydra.sweep.subdir))
+        config = plan.job_config(composer.plain(composed, folder.path), composed.hydra)
+        if not plan.on_cluster and _is_distributed(config):
             raise FlowmodesError(
                 "In a sweep, several devices for each job need hydra/launcher=slurm. "
                 "On one machine, hydra/launcher=joblib gives each GPU its own job."
             )
         if earlier and not number:
             _check_same(earlier[0], config, ignoring=plan.swept)
-        folder = RunFolder(plan.sweep.path / str(composed.hydra.sweep.subdir))
         if folder.config_file.exists():
             _check_same(folder, config)
         else:
@@ -173,11 +174,12 @@ def finish_sweep(sweep: SweepFolder) -> None:
     write_summary(table, sweep.summary)
     print(f"\n{format_summary(table)}\n\nSummary:     {sweep.summary}")
     finished = [job for job in jobs if job.status() == "finished"]
-    if finished and finished[0].config()["report"]:
-        from flowmodes.reporting.comparison_report import write_comparison_report
+    if finished and (finished[0].config()["report"] or sweep.report.exists()):
+        from flowmodes.reporting import comparison_report, page
 
-        write_comparison_report(jobs, sweep.report, trust=True)
-        print(f"Report:      {sweep.report}")
+        if not sweep.report.exists() or page.is_ours(sweep.report):
+            page.write_page(comparison_report.comparison_page(jobs, trust=True), sweep.report)
+            print(f"Report:      {sweep.report}")
     print(f"TensorBoard: {tensorboard_command(sweep.path)}")
     if len(finished) < len(jobs):
         raise FlowmodesError(
@@ -187,7 +189,7 @@ def finish_sweep(sweep: SweepFolder) -> None:
     shutil.rmtree(sweep.cache, ignore_errors=True)
 
 
-def run_sweep(hydra: Hydra, config_name: str, overrides: list[str], main: DictConfig) -> None:
+def run_sweep(composer: Composer, overrides: list[str], main: DictConfig) -> None:
     """`main` holds the sweep's own Hydra settings."""
     sweep = SweepFolder(main.hydra.sweep.dir)
     if RunFolder(sweep.path).config_file.exists():
@@ -195,10 +197,10 @@ def run_sweep(hydra: Hydra, config_name: str, overrides: list[str], main: DictCo
     preset = [f"{key}={value}" for key, value in (main.hydra.sweeper.get("params") or {}).items()]
     final = {each.key_or_group: each for each in parse_overrides([*preset, *overrides])}
     swept = [key for key, each in final.items() if each.is_sweep_override()]
-    fixed = ",".join(_quoted(key) for key in final if key not in swept)
+    fixed = ",".join(quoted(key) for key in final if key not in swept)
     overrides = [
         *(_for_any_model(parse_overrides(overrides)) if "model" in swept else overrides),
-        f"hydra.sweep.dir={_quoted(sweep.path)}",
+        f"hydra.sweep.dir={quoted(sweep.path)}",
         f"hydra.job.config.override_dirname.exclude_keys=[{fixed}]",
         "hydra.mode=MULTIRUN",
     ]
@@ -206,15 +208,25 @@ def run_sweep(hydra: Hydra, config_name: str, overrides: list[str], main: DictCo
     grid = [] if searching else _grid([*preset, *overrides])
     launcher = main.hydra.launcher
     workers = _workers(launcher, len(grid))
-    overrides += [f"hydra.launcher.n_jobs={workers}"] if "joblib" in launcher._target_ else []
-    plan = Plan(sweep, swept, workers, "submitit" in launcher._target_, searching)
+    plan = Plan(
+        sweep, swept, workers, "submitit" in launcher._target_, searching, composer.config_dir
+    )
 
     with resume_hint(sweep.path):
-        main = hydra.config_loader.load_configuration(config_name, overrides, RunMode.MULTIRUN)
-        _write_jobs(hydra, main, grid, plan)
+        main = composer.compose(overrides, RunMode.MULTIRUN)
+        _write_jobs(composer, main, grid, plan)
         print(f"Sweep in {sweep.path}", flush=True)
+        context = composer.context(main)
+        context.callbacks.on_multirun_start(config=main, config_name=composer.name)
+        sweeper: Any = Plugins.instance().instantiate_sweeper(
+            hydra_context=context, task_function=plan.train, config=main
+        )
+        if "joblib" in launcher._target_:
+            # Optuna's plug-in keeps its launcher one level down.
+            getattr(sweeper, "sweeper", sweeper).launcher.joblib |= pool_settings(workers)
         try:
-            hydra.multirun(config_name, plan.train, overrides, with_log_configuration=False)
+            sweeper.sweep(arguments=list(main.hydra.overrides.task))
+            context.callbacks.on_multirun_end(config=main, config_name=composer.name)
         except Exception as error:
             # Hydra repeats the first job's failure at the end; the summary has every one.
             if all(job.status() == "finished" for job in sweep.jobs()):

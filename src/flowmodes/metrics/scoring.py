@@ -9,7 +9,8 @@ from torch import Tensor
 from flowmodes.metrics.energy import energy_percent, sum_of_squares
 from flowmodes.metrics.ranking import greedy_ranking
 
-Decode = Callable[[Tensor, Sequence[int]], Tensor]
+# From latents and, if given, those of them to keep.
+Decode = Callable[..., Tensor]
 # Each call starts a new pass over the same samples.
 Pieces = Callable[[], Iterable[Tensor]]
 

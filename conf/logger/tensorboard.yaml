@@ -1,0 +1,2 @@
+# TensorBoard is always on. The other options of this group add a logger beside it.
+{}

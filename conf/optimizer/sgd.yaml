@@ -1,0 +1,5 @@
+defaults:
+  - adam
+
+_target_: torch.optim.SGD
+momentum: 0.9

@@ -1,0 +1,1 @@
+"""The parts of training that every autoencoder brings along, to any Trainer."""
