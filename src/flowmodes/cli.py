@@ -7,8 +7,8 @@ import signal
 import sys
 from importlib.metadata import version
 
-from flowmodes.errors import FlowmodesError, Interrupted
-from flowmodes.machine import tune_process
+from flowmodes.errors import FlowmodesError
+from flowmodes.machine import stop_on_signals, tune_process
 
 COMMANDS = {
     "train": ("train", "fit a model, or with -m a sweep, and print its scores beside POD's"),
@@ -36,10 +36,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _interrupt(signal_number: int, _frame: object) -> None:
-    raise Interrupted(signal_number)
-
-
 def run(argv: list[str]) -> int:
     """Run one sub-command and return its exit status."""
     command = _parser().parse_args(argv[:1] or ["--help"]).command
@@ -61,5 +57,5 @@ def main() -> None:
     tune_process()
     # Redirected output on Windows is cp1252, which has no β.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    signal.signal(signal.SIGTERM, _interrupt)
+    stop_on_signals()
     sys.exit(run(sys.argv[1:]))

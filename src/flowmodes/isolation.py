@@ -14,10 +14,13 @@ from filelock import FileLock, Timeout
 
 from flowmodes.errors import FlowmodesError, Interrupted
 from flowmodes.jobs import run_job
-from flowmodes.machine import exit_with
+from flowmodes.machine import exit_with, stop_on_signals
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.sweep_folder import SweepFolder
 from flowmodes.settings import Config
+
+# Windows cannot fork, and on macOS it is not safe.
+FORKS = sys.platform == "linux"
 
 
 def _start_worker(owner: int) -> None:
@@ -45,16 +48,9 @@ def _own_gpu(sweep: SweepFolder) -> Iterator[None]:
         yield
 
 
-def _stop_once(signal_number: int, _frame: object) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    raise Interrupted(signal_number)
-
-
 def _child(folder: RunFolder, config: Config, sweep: SweepFolder, parent: int) -> None:
     try:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, _stop_once)
+        stop_on_signals()
         exit_with(parent)
         with _own_gpu(sweep):
             run_job(folder, config, sweep=sweep)
@@ -66,8 +62,8 @@ def _child(folder: RunFolder, config: Config, sweep: SweepFolder, parent: int) -
 
 def run_isolated(folder: RunFolder, config: Config, sweep: SweepFolder) -> bool:
     """Whether the job finished."""
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    if sys.platform == "linux":
+    context: Any = multiprocessing.get_context("fork" if FORKS else "spawn")
+    if FORKS:
         # Imported once for all the forks, and frozen so that they share its memory.
         for module in ("runs.fitting", "reporting.run_report"):
             importlib.import_module(f"flowmodes.{module}")

@@ -6,6 +6,7 @@ import gc
 import os
 import platform
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -13,6 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+from flowmodes.errors import Interrupted
 
 MEGABYTE = 2**20
 
@@ -82,6 +85,22 @@ def exit_with(pid: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def stop_on_signals() -> None:
+    """Raise `Interrupted` at Ctrl-C or SIGTERM, unless this process was told to ignore it."""
+    deaf_until = 0.0
+
+    def stop(number: int, _frame: object) -> None:
+        # SLURM, srun and a sweep each pass a signal on, and a repeat would cut the tidying short.
+        nonlocal deaf_until
+        if time.monotonic() > deaf_until:
+            deaf_until = time.monotonic() + 10
+            raise Interrupted(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
 
 
 def tune_process() -> None:

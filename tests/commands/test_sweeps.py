@@ -1,7 +1,10 @@
+import io
 import os
 import signal
 import subprocess
+import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -12,7 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import flowmodes
+from flowmodes import cli
+from flowmodes.formats import checkpoints
 from flowmodes.launching import NoScore, score
+from flowmodes.machine import cores
 from flowmodes.reporting.sweep_summary import as_text, pareto_front
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.sweep_folder import SweepFolder, job_name
@@ -46,7 +52,7 @@ def test_a_sweep_over_models_and_seeds_outlives_a_bad_job(common, tmp_path):
     assert table.E_k_val_std[3] == 0
 
 
-def test_a_killed_job_and_an_interrupted_sweep_are_resumed(common, tmp_path):
+def test_a_killed_job_and_an_interrupted_sweep_are_resumed(common, tmp_path, capsys):
     arguments = [
         "train",
         "-m",
@@ -71,9 +77,10 @@ def test_a_killed_job_and_an_interrupted_sweep_are_resumed(common, tmp_path):
     assert shell("resume", tmp_path).returncode == 0
     assert list(pd.read_csv(tmp_path / "summary.csv").status) == ["finished"] * 3
     before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
-    assert shell("resume", tmp_path).returncode == 0
-    assert "other settings" in shell(*arguments, "optimizer.lr=0.1").stderr
-    assert "other settings" in shell(*arguments, "model.beta=0.1,0.2").stderr
+    assert cli.run(["resume", str(tmp_path)]) == 0
+    for other in ("optimizer.lr=0.1", "model.beta=0.1,0.2"):
+        assert cli.run([*arguments, other]) == 1
+        assert "other settings" in capsys.readouterr().err
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
 
 
@@ -93,6 +100,42 @@ def test_joblib_shares_the_cores_and_one_pod(common, tmp_path):
     )
     assert sweep.jobs()[0].config()["threads"] * sweep.workers <= os.cpu_count()
     assert len(list(sweep.cache.glob("pod-*.pt"))) == 1
+
+
+def test_a_spawned_parallel_sweep_and_its_resume_leave_nothing_running(common, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from flowmodes import isolation\nisolation.FORKS = False\n"
+    )
+    path = os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])])
+    endless = ["seed=0,1", "trainer.max_epochs=100000", f"hydra.sweep.dir={tmp_path}"]
+    parallel = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+    jobs = [RunFolder(tmp_path / f"seed={seed}") for seed in range(2)]
+
+    def stopped(arguments, stop, workers):
+        process = subprocess.Popen(
+            command(*arguments),
+            env=os.environ | {"PYTHONPATH": path},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        try:
+            wait_for(lambda: all(job.status() == "running" for job in jobs[:workers]), process)
+            family = psutil.Process(process.pid).children(recursive=True)
+            assert sum("spawn_main" in " ".join(each.cmdline()) for each in family) == workers
+            stop(process.pid)
+            said = process.communicate(timeout=60)[1]  # each process holds the pipe until it ends
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        assert [job.status() for job in jobs] == ["interrupted"] * 2
+        return process.returncode, said.strip()
+
+    assert stopped(
+        ["train", *common, *endless, *parallel], lambda pid: os.killpg(pid, signal.SIGINT), 2
+    ) == (130, f"Interrupted. Continue with: flowmodes resume {tmp_path}")
+    stopped(["resume", tmp_path], lambda pid: os.kill(pid, signal.SIGKILL), min(2, cores()))
 
 
 def test_a_requeued_submitit_job_resumes_by_itself(common, tmp_path):
@@ -119,7 +162,7 @@ def test_a_requeued_submitit_job_resumes_by_itself(common, tmp_path):
     )
 
 
-def test_two_ranks_train_one_model_and_count_each_snapshot_once(common, tmp_path):
+def test_two_ranks_train_one_model_and_count_each_snapshot_once(common, tmp_path, capsys):
     # 11 validation snapshots do not divide between two ranks.
     settings = [
         "model=hae",
@@ -131,6 +174,7 @@ def test_two_ranks_train_one_model_and_count_each_snapshot_once(common, tmp_path
     loopback = os.environ | {
         "MASTER_ADDR": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": next(iter(psutil.net_if_addrs())),
+        **{"SLURM_JOB_ID": "7", "SLURM_NTASKS": "1", "SLURM_PROCID": "0"},  # as in sbatch
     }
     result = shell(
         "train", *common, *settings, "data.batch_size=8", f"hydra.run.dir={tmp_path}", env=loopback
@@ -138,11 +182,25 @@ def test_two_ranks_train_one_model_and_count_each_snapshot_once(common, tmp_path
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("Run folder") == 1
     run = flowmodes.load(tmp_path)
-    assert run.metrics["data"]["snapshots"]["val"] == 11
+    snapshots = run.metrics["data"]["snapshots"]
+    assert snapshots["val"] == 11
+    assert checkpoints.load(run.folder.last)["global_step"] == 6 * -(-snapshots["train"] // 16)
     best = run.history[3 + run.metrics["best_epoch"] - 1]
     assert best["val/E_k"] == pytest.approx(run.metrics["E_k"]["val"], abs=1e-3)
-    refused = shell("train", "-m", *common, *settings, f"hydra.sweep.dir={tmp_path / 'sweep'}")
-    assert "need hydra/launcher=slurm" in refused.stderr
+    assert cli.run(["train", "-m", *common, *settings, f"hydra.sweep.dir={tmp_path / 's'}"]) == 1
+    assert "need hydra/launcher=slurm" in capsys.readouterr().err
+
+
+def test_output_that_is_redirected_on_windows(common, tmp_path, monkeypatch):
+    arguments = ["train", *common, "trainer.max_epochs=1", f"hydra.run.dir={tmp_path / 'run'}"]
+    monkeypatch.setattr(sys, "argv", ["flowmodes", *arguments])
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    for lasting in ("tune_process", "stop_on_signals"):
+        monkeypatch.setattr(cli, lasting, lambda: None)
+    with pytest.raises(SystemExit, match="0"):
+        cli.main()
+    sys.stdout.flush()
+    assert rb"\u03b2VAE" in sys.stdout.buffer.getvalue()
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=1, max_size=12))

@@ -105,10 +105,12 @@ def test_a_signal_stops_the_command_and_resume_finishes_it(store, tmp_path, numb
     )
     while not folder.last.exists() and process.poll() is None:
         time.sleep(0.005)
-    process.send_signal(number)
+    while process.poll() is None:  # SLURM sends it more than once
+        process.send_signal(number)
+        time.sleep(0.02)
     said = process.communicate()[1]
     if number == signal.SIGTERM:
-        assert process.returncode == 143
+        assert process.returncode in (143, -signal.SIGTERM)
         assert said.split() == f"Interrupted. Continue with: flowmodes resume {folder.path}".split()
     assert folder.status() == "interrupted"
     assert cli.run(["resume", str(folder.path)]) == 0

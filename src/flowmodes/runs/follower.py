@@ -19,4 +19,4 @@ if __name__ == "__main__":
         with Ranks(devices, nodes).joined() as ranks:
             follow(ranks)
     except (FlowmodesError, OSError, MemoryError) as error:
-        sys.exit(f"error: rank {ranks.rank}: {error}")
+        sys.exit(f"error: {error}")

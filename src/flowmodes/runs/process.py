@@ -53,6 +53,8 @@ def process_settings(threads: int, rank: int = 0) -> Iterator[None]:
         stack.enter_context(patch.dict(os.environ))
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"pytorch_lightning|lightning_fabric")
+        # DDP says so of any kernel with one input channel, whose stride means nothing.
+        warnings.filterwarnings("ignore", "Grad strides do not match")
         for name in ("pytorch_lightning", "lightning_fabric"):
             logger = logging.getLogger(name)
             stack.callback(logger.setLevel, logger.level)

@@ -1,5 +1,6 @@
 """Sets up Lightning's Trainer, and runs it without its habits that lose work."""
 
+import re
 import signal
 import threading
 from collections.abc import Iterator
@@ -71,6 +72,8 @@ def trainer_for(
     plugins += [ranks.environment] * (not isinstance(ranks.environment, TorchElasticEnvironment))
     if ranks.size > 1 and settings["strategy"] in ("auto", "ddp"):
         settings["strategy"] = DDPStrategy(find_unused_parameters=stages > 1)
+    elif ranks.size > 1 and re.search("spawn|fork|notebook", str(settings["strategy"])):
+        raise FlowmodesError("flowmodes starts the ranks itself. Use trainer.strategy=ddp.")
     board = EventLogger(folder, last["global_step"] if last else None)
     ours = {
         "logger": [board, *_group(config, "logger", folder)],
