@@ -4,7 +4,8 @@ import sys
 
 import numpy as np
 import pytest
-from flows import QUIET_ARGS, stored, waves
+import yaml
+from flows import QUIET_ARGS, shell, stored, waves
 
 import flowmodes
 from flowmodes import cli
@@ -150,3 +151,9 @@ def test_help_imports_no_heavy_library(arguments):
     assert not {"torch", "xarray", "pandas"} & {
         line.split()[-1] for line in result.stderr.splitlines()
     }
+
+
+def test_hydras_flags_may_stand_anywhere():
+    arguments = ["seed=7", "-c", "job", "-m", "model=pod", "--resolve", "~objective"]
+    config = yaml.safe_load(shell("train", *arguments).stdout)
+    assert (config["seed"], config["model"]["name"], "objective" in config) == (7, "pod", False)

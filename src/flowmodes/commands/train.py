@@ -1,10 +1,10 @@
 """flowmodes train"""
 
-import argparse
 import os
 import sys
 
 import hydra
+from hydra._internal.utils import get_args_parser
 from hydra.core.utils import run_job as run_in_hydra
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -23,10 +23,7 @@ def _ask_hydra(argv: list[str]) -> None:
     """Help, config listings and shell completion are Hydra's own, and it reads `sys.argv`."""
     if "COMP_LINE" in os.environ:
         os.environ["COMP_LINE"] = os.environ["COMP_LINE"].replace(" train", "", 1)
-    completing = {"-sc", "--shell-completion"} & set(argv)
-    # Hydra's parser wants the overrides together, and before any flag that might take one.
-    is_flag = {word: "=" not in word or word.startswith("-") for word in argv}
-    sys.argv[1:] = argv if completing else sorted(argv, key=is_flag.__getitem__)
+    sys.argv[1:] = argv
     hydra.main(str(CONF), "config", version_base="1.3")(lambda _: None)()
 
 
@@ -54,20 +51,19 @@ def _train(composer: Composer, composed: DictConfig) -> None:
 
 
 def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser("flowmodes train", add_help=False, allow_abbrev=False)
-    parser.add_argument("overrides", nargs="*", default=[])
-    parser.add_argument("--multirun", "-m", action="store_true")
-    parser.add_argument("--run", "-r", action="store_true")
-    parser.add_argument("--config-dir", "-cd")
-    parser.add_argument("--config-path", "-cp")
-    parser.add_argument("--config-name", "-cn", default="config")
-    args, hydras_own = parser.parse_known_intermixed_args(argv)
+    parser = get_args_parser()
+    parser.prog = "flowmodes train"
+    args = parser.parse_intermixed_args(argv)
+    overrides = list(args.overrides)
     if args.config_path:
         raise FlowmodesError("Use --config-dir, which adds your configs to the built-in ones.")
-    if hydras_own:
-        return _ask_hydra(argv)
+    if args.experimental_rerun:
+        raise FlowmodesError("Use `flowmodes resume`, which reads the run's config.yaml.")
+    if args.help or args.hydra_help or args.cfg or args.info or args.shell_completion:
+        flags = [word for word in argv if word not in (*overrides, "-m", "--multirun")]
+        # Hydra's own call of its parser wants the overrides together.
+        return _ask_hydra([*flags, *overrides] if args.shell_completion else [*overrides, *flags])
 
-    overrides = list(args.overrides)
     # Hydra would ignore a launcher without -m, and train on the login node.
     sweeping = args.multirun or any(line.startswith("hydra/launcher=") for line in overrides)
     parsed = parse_overrides(overrides)
@@ -76,7 +72,7 @@ def main(argv: list[str]) -> None:
     if sweeping or several:
         # Model settings wait, since they may be for a model that only some jobs have.
         fixed = [line for line in fixed if "model." not in line.split("=")[0]]
-    with Composer(args.config_dir, args.config_name) as composer:
+    with Composer(args.config_dir, args.config_name or "config") as composer:
         composed = composer.compose(fixed, RunMode.MULTIRUN if sweeping else RunMode.RUN)
         if sweeping or composed.hydra.mode == RunMode.MULTIRUN:
             return run_sweep(composer, overrides, composed)
