@@ -24,7 +24,7 @@ def is_held(lock_file: Path) -> bool:
             return False
     except Timeout:
         return True
-    except OSError:  # a read-only copy
+    except (OSError, NotImplementedError):  # a read-only copy, or a file system without locks
         return False
 
 
@@ -79,17 +79,18 @@ def write_text(target: Path, text: str) -> None:
 def refuse_taken(folder: Path, names: Iterable[str]) -> None:
     """Stop if the folder has a file of someone else's under a name that we will write."""
     for name in names:
-        if os.path.lexists(folder / name):
-            raise FlowmodesError(
-                f"{folder} already has a {name}, which flowmodes would overwrite. "
-                "Choose another folder, or move it."
-            )
+        for file in folder.glob(name) if "*" in name else [folder / name]:
+            if os.path.lexists(file):
+                raise FlowmodesError(
+                    f"{file} exists, and flowmodes needs that name. "
+                    "Choose another folder, or move it."
+                )
 
 
 def refuse_existing(target: Path, overwrite: bool) -> None:
     """Stop unless `target` is free, or is a file or store that the user asked to replace."""
     clear_leftovers(target.parent, target.name)
-    if not target.exists():
+    if not os.path.lexists(target):
         return
     if not overwrite:
         raise FlowmodesError(f"{target} exists. Choose another name, or pass --overwrite.")

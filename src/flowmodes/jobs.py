@@ -1,6 +1,7 @@
 """Runs one job in this process."""
 
 import shlex
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -23,31 +24,26 @@ def resume_hint(path: Path, *arguments: str) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, OSError, MemoryError) as stop:
-        if (path / "config.yaml").exists() or SweepFolder(path).exists:
-            stop.add_note(
-                f"Continue with: {shlex.join(['flowmodes', 'resume', str(path), *arguments])}"
-            )
+        if RunFolder(path).exists or SweepFolder(path).exists:
+            join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+            stop.add_note(f"Continue with: {join(['flowmodes', 'resume', str(path), *arguments])}")
         raise
 
 
 def _write_report(run: "Run") -> None:
     """An earlier report and its figures are drawn again, so that they show the new model."""
-    earlier = RunFolder(run.path)
-    if not (run.config["report"] or earlier.report.exists()):
+    if not (run.config["report"] or RunFolder(run.path).report.exists()):
         return
     from flowmodes.reporting import page, run_report
 
-    if earlier.report.exists() and not page.is_ours(earlier.report):
-        return
     try:
-        run_report.write_run_report(run, figures=earlier.figures.is_dir())
+        run_report.write_run_report(run)
     except OSError:
         raise
     except Exception as error:  # a figure that cannot be drawn must not cost the results
         print(f"warning: no report for {run.path}: {error!r}", file=sys.stderr)
-        page.write_page(
-            page.Page("The report could not be drawn", repr(error), []), run.folder.report
-        )
+        notice = page.Page("The report could not be drawn", repr(error), [])
+        page.renew_report(notice, run.path, run.folder.path)
 
 
 def run_job(

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -82,9 +83,15 @@ class Plan:
         hydra = HydraConfig.get()
         folder = RunFolder(hydra.runtime.output_dir)
         config = self.job_config(to_plain(composed, self.config_dir), hydra)
-        if folder.config_file.exists():
+        if (
+            self.on_cluster
+            and os.getenv("SLURM_PROCID", "0") != "0"
+            and not _is_distributed(config)
+        ):
+            return None  # a task to spare, as for POD in a sweep of distributed jobs
+        if folder.exists:
             _check_same(folder, config)
-            config = folder.config()
+            config = folder.config() | {"config_dir": config["config_dir"]}
         elif not self.on_cluster:  # a sweeper plug-in has just chosen it
             folder.create(config)
         if folder.metrics()["status"] == "finished":
@@ -92,7 +99,7 @@ class Plan:
         elif not self.on_cluster:
             run_isolated(folder, config, self.sweep)
         # A cluster job is its own process already, and must keep submitit's signal handlers.
-        elif not run_job(folder, config, sweep=self.sweep, new=not folder.config_file.exists()):
+        elif not run_job(folder, config, sweep=self.sweep, new=not folder.exists):
             return None
         try:
             return score(folder.metrics(), config["objective"])
@@ -156,9 +163,10 @@ def _write_jobs(composer: Composer, main: DictConfig, grid: list[list[str]], pla
             )
         if earlier and not number:
             _check_same(earlier[0], config, ignoring=plan.swept)
-        if folder.config_file.exists():
+        if folder.exists:
             _check_same(folder, config)
         else:
+            folder.require_free()
             new.setdefault(folder.path, config)
     plan.sweep.create(plan.workers)
     for path, config in new.items():
@@ -177,8 +185,8 @@ def finish_sweep(sweep: SweepFolder) -> None:
     if finished and (finished[0].config()["report"] or sweep.report.exists()):
         from flowmodes.reporting import comparison_report, page
 
-        if not sweep.report.exists() or page.is_ours(sweep.report):
-            page.write_page(comparison_report.comparison_page(jobs, trust=True), sweep.report)
+        comparison = comparison_report.comparison_page(jobs, trust=True)
+        if page.renew_report(comparison, sweep.path, sweep.path):
             print(f"Report:      {sweep.report}")
     print(f"TensorBoard: {tensorboard_command(sweep.path)}")
     if len(finished) < len(jobs):
@@ -192,7 +200,7 @@ def finish_sweep(sweep: SweepFolder) -> None:
 def run_sweep(composer: Composer, overrides: list[str], main: DictConfig) -> None:
     """`main` holds the sweep's own Hydra settings."""
     sweep = SweepFolder(main.hydra.sweep.dir)
-    if RunFolder(sweep.path).config_file.exists():
+    if RunFolder(sweep.path).exists:
         raise FlowmodesError(f"{sweep.path} holds a run. Choose another hydra.sweep.dir.")
     preset = [f"{key}={value}" for key, value in (main.hydra.sweeper.get("params") or {}).items()]
     final = {each.key_or_group: each for each in parse_overrides([*preset, *overrides])}

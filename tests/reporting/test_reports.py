@@ -194,5 +194,5 @@ def test_a_failed_report_leaves_the_earlier_files(pod, tmp_path):
     report = page.Page("", "", [page.Section("", figures=pictures)])
     (tmp_path / "a.png").write_text("earlier")
     with pytest.raises(OSError, match="full"):
-        page.write_page(report, tmp_path / "report.html", tmp_path)
+        page.write_page(report, tmp_path / "report.html", page.figure_files(report, tmp_path))
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]

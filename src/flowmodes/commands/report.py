@@ -60,17 +60,17 @@ def main(argv: list[str]) -> None:
     from flowmodes.reporting.run_report import run_page
     from flowmodes.runs.run import Run
 
-    rebuilt = out.parent == own and not args.out and (not out.exists() or is_ours(out))
-    replace = args.overwrite or rebuilt
-    refuse_existing(out, replace)
+    def require_free(file: Path) -> None:
+        refuse_existing(file, args.overwrite or (not args.out and is_ours(file, out)))
+
+    require_free(out)
     if len(jobs) == 1 and not first.exists:
         page = run_page(Run(jobs[0].path, args.trust))
     else:
         page = comparison_page(jobs, args.trust)
-    for name, _, _ in page.pictures:
-        for file in figure_files(name, figures):
-            refuse_existing(file, replace)
-    write_page(page, out, figures)
+    for file in (files := figure_files(page, figures)):
+        require_free(file)
+    write_page(page, out, files)
     print(f"Report:  {out}")
     if page.pictures:
         print(f"Figures: {figures}")

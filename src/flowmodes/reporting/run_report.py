@@ -13,7 +13,7 @@ from flowmodes.plots.latents import has_spectra
 from flowmodes.plots.results import MOST_MODES, variables
 from flowmodes.reporting import scores
 from flowmodes.reporting.channel import channel_figures
-from flowmodes.reporting.page import Page, Picture, Section, write_page
+from flowmodes.reporting.page import Page, Picture, Section, renew_report
 from flowmodes.reporting.record_length import record_section
 from flowmodes.runs.run import Run
 
@@ -197,5 +197,5 @@ def run_page(run: Run) -> Page:
     return Page(f"{model_name(metrics)}, d = {metrics['latent_dim']}", _describe(run), sections)
 
 
-def write_run_report(run: Run, figures: bool = False) -> None:
-    write_page(run_page(run), run.folder.report, run.folder.figures if figures else None)
+def write_run_report(run: Run) -> None:
+    renew_report(run_page(run), run.path, run.folder.path)

@@ -17,9 +17,10 @@ from flowmodes.files import atomic, clear_leftovers, is_held, refuse_taken, writ
 from flowmodes.formats.upgrade import FORMAT_VERSION, read_config
 from flowmodes.settings import Config
 
+CHECKPOINTS = ("checkpoints/best.ckpt", "checkpoints/last.ckpt")
 # metrics.json is the first to leave and the last to arrive, since it vouches for the others.
-RESULTS = ("modes.zarr", "checkpoints/*.ckpt", "report.html", "figures/*.p??", "metrics.json")
-NAMES = ("config.yaml", "traceback.txt", *(result.partition("/")[0] for result in RESULTS))
+RESULTS = ("modes.zarr", *CHECKPOINTS, "report.html", "figures/*.p??", "metrics.json")
+NAMES = ("config.yaml", "traceback.txt", "events.out.*", *(r for r in RESULTS if "*" not in r))
 
 
 def plain(value: Any) -> Any:
@@ -38,13 +39,17 @@ class RunFolder:
         self.metrics_file = self.path / "metrics.json"
         self.modes = self.path / "modes.zarr"
         self.report = self.path / "report.html"
-        self.figures = self.path / "figures"
-        self.best = self.path / "checkpoints" / "best.ckpt"
-        self.last = self.path / "checkpoints" / "last.ckpt"
+        self.best, self.last = (self.path / name for name in CHECKPOINTS)
         self._traceback = self.path / "traceback.txt"
         self._lock_file = self.path / ".lock"
         self._arriving = self.path / ".flowmodes-results"
         self._existed = self.path.exists()
+
+    @property
+    def exists(self) -> bool:
+        """Whether this is a run's folder. Many a project has a config.yaml of its own."""
+        file = self.config_file
+        return file.is_file() and b"\nformat_version:" in b"\n" + file.read_bytes()
 
     def config(self) -> Config:
         if not self.config_file.is_file():
@@ -117,11 +122,12 @@ class RunFolder:
             for new in self._arriving.glob(pattern)
         ]
         for new, old in reversed(moves):
-            if old.exists():
+            if old.is_dir():
                 old.rename(new.with_name(f"{new.name}.earlier"))
+            old.unlink(missing_ok=True)
         for new, old in moves:
             old.parent.mkdir(exist_ok=True)
-            new.rename(old)
+            shutil.move(new, old)  # checkpoints/ may be a link to another disk
         shutil.rmtree(self._arriving)
 
     @property
@@ -131,26 +137,22 @@ class RunFolder:
     @property
     def has_work(self) -> bool:
         """Whether training has left anything here."""
-        return (
-            self.best.parent.exists() or self.modes.exists() or any(self.path.glob("events.out.*"))
-        )
+        return self.last.exists() or self.modes.exists() or any(self.path.glob("events.out.*"))
+
+    def require_free(self) -> None:
+        if self.exists:
+            raise FlowmodesError(
+                f"{self.path} already holds a run, and is never overwritten. "
+                "Continue it with `flowmodes resume`, or choose another folder."
+            )
+        written = self._lock_file.is_file() and self._lock_file.stat().st_size
+        refuse_taken(self.path, [*NAMES, *[".lock"] * bool(written)])
 
     def create(self, config: Config) -> None:
         """Claim the folder for a new run."""
-
-        def refuse() -> None:
-            if self._lock_file.exists() and self.config_file.exists():
-                raise FlowmodesError(
-                    f"{self.path} already holds a run, and is never overwritten. "
-                    "Continue it with `flowmodes resume`, or choose another folder."
-                )
-            events = [file.name for file in self.path.glob("events.out.*")]
-            written = self._lock_file.is_file() and self._lock_file.stat().st_size
-            refuse_taken(self.path, [*NAMES, *events, *[".lock"] * bool(written)])
-
-        refuse()  # before the lock, whose file would be left behind
+        self.require_free()  # before the lock, whose file would be left behind
         with self.lock():
-            refuse()
+            self.require_free()
             self.write_config(config)
 
     def discard(self) -> None:

@@ -13,7 +13,7 @@ from flowmodes.runs.folder import RunFolder
 
 MAX_NAME = 120
 # Hydra writes the first two.
-NAMES = ("multirun.yaml", "optimization_results.yaml", "summary.csv", "report.html", "figures")
+NAMES = ("multirun.yaml", "optimization_results.yaml", "summary.csv", "report.html")
 
 
 def job_name(overrides: str) -> str:
@@ -63,19 +63,14 @@ class SweepFolder:
 
     def jobs(self) -> list[RunFolder]:
         """In the order of their launch. Other runs, sweeps and projects may share the folder."""
-        numbered = []
-        for file in (
-            f for depth in (1, 2, 3) for f in self.path.glob("*/" * depth + "config.yaml")
-        ):
-            sweep = next((p for p in file.parents if (p / self.marker.name).exists()), None)
-            hidden = file.parent.name.startswith(".") and file.parent.suffix == ".partial"
-            if (
-                sweep == self.path
-                and not hidden
-                and file.read_bytes().startswith(b"format_version")
-            ):
-                job = RunFolder(file.parent).config().get("job")
-                numbered += [(job["number"], file.parent)] if job else []
+        numbered = set()
+        for depth in (1, 2, 3):
+            for file in self.path.glob("*/" * depth + "config.yaml"):
+                sweep = next((p for p in file.parents if (p / self.marker.name).exists()), None)
+                folder = RunFolder(file.parent)
+                ours = sweep == self.path and not file.parent.match(".*.partial") and folder.exists
+                if ours and (job := folder.config().get("job")):
+                    numbered.add((job["number"], folder.path))
         return [RunFolder(path) for _, path in sorted(numbered)]
 
     @property
