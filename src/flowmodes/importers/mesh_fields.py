@@ -1,6 +1,7 @@
 """The fields of a pyvista mesh, where they lie and the size that each point stands for."""
 
 import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,21 +12,23 @@ import pyvista as pv
 
 from flowmodes.errors import FlowmodesError
 from flowmodes.importers.grid import Coords, Placement, from_points
-from flowmodes.importers.names import components, listing, split_unit
+from flowmodes.importers.names import NOT_VELOCITY, components, listing, split_unit
 from flowmodes.importers.options import Options
-from flowmodes.importers.record import Snapshot
+from flowmodes.importers.record import Part, Snapshot
 
-_BOOKKEEPING = re.compile(r"vtk.*|(cell|point|patch|proc)IDs?|Normals|spectral element id", re.I)
-_NOT_VELOCITY = re.compile(r"vort|omega|grad|force|stress|normal|disp|mag|^[bec]$", re.I)
+_BOOKKEEPING = re.compile(r"vtk.*|(cell|point|patch|proc)IDs?|Normals", re.I)
 
 
-def _columns(data: Any) -> dict[str, tuple[str, int]]:
+def _columns(mesh: Any, at_cells: bool) -> dict[str, tuple[str, int]]:
     """For each field: its array and its component."""
+    data = mesh.cell_data if at_cells else mesh.point_data
+    spans = np.ptp(np.reshape(mesh.bounds, (3, 2)), axis=1)
+    axes = [axis for axis, span in zip("xyz", spans, strict=True) if span > 1e-6 * spans.max()]
     columns: dict[str, tuple[str, int]] = {}
     for key in data:
         array = data[key]
         if array.dtype.kind in "fiu" and not _BOOKKEEPING.fullmatch(key):
-            names = components(split_unit(key)[0], array.size // len(array))
+            names = components(split_unit(key)[0], array.size // len(array), axes)
             columns |= {name: (key, component) for component, name in enumerate(names)}
     return columns
 
@@ -71,7 +74,8 @@ def _place(path: Path, mesh: Any, at_cells: bool, structured: bool) -> Placement
     if sizes is not None:
         outline = mesh.copy(deep=False)
         outline.clear_data()
-        sizes = np.bincount(which.ravel(), sizes)[np.argsort(first)]
+        # A cell that comes twice is a ghost; a point that does has a share on each side.
+        sizes = sizes[keep] if at_cells else np.bincount(which.ravel(), sizes)[np.argsort(first)]
         space = replace(space, cell_size=sizes, inside=partial(_inside, outline, space.plane))
     return Placement(space, keep)
 
@@ -90,7 +94,7 @@ class MeshFields:
             asked = len(self.options.select(names)) if self.options.vars else 0
             return asked, any(name.endswith("_x") for name in names), len(names)
 
-        cells, points = list(_columns(mesh.cell_data)), list(_columns(mesh.point_data))
+        cells, points = list(_columns(mesh, True)), list(_columns(mesh, False))
         names = max(cells, points, key=merit)
         if not names:
             raise FlowmodesError(f"{path} holds a mesh but no field. Leave it out.")
@@ -120,12 +124,25 @@ class MeshFields:
             )
         return cut
 
-    def snapshot(self, path: Path, mesh: Any, names: list[str]) -> Snapshot:
+    def part(
+        self, path: Path, load: Callable[[int, list[str]], Any], names: list[str], times: Any
+    ) -> Part:
+        """`load` gives the mesh of a snapshot, with at least the wanted fields."""
+        times = None if times is None else np.asarray(times)
+
+        def read(indices: Sequence[int], wanted: list[str]) -> Iterator[Snapshot]:
+            for index in indices:
+                what = path if times is None or len(times) == 1 else f"{path} at {times[index]:g}"
+                yield self._snapshot(Path(what), load(index, wanted), wanted)
+
+        return Part(path, names, 1 if times is None else len(times), read, times)
+
+    def _snapshot(self, path: Path, mesh: Any, names: list[str]) -> Snapshot:
         structured = isinstance(mesh, pv.ImageData | pv.RectilinearGrid | pv.StructuredGrid)
+        at_cells = set(names) <= set(_columns(mesh, True))
+        columns = _columns(mesh, at_cells)
         mesh = self._sliced(path, mesh)
-        at_cells = set(names) <= set(_columns(mesh.cell_data))
         data = mesh.cell_data if at_cells else mesh.point_data
-        columns = _columns(data)
         if absent := [name for name in names if name not in columns]:
             raise FlowmodesError(
                 f"{path} lacks {listing(absent)}. Choose variables that every snapshot has "
@@ -137,14 +154,14 @@ class MeshFields:
             last = self._last = np.array(mesh.points), at_cells, placement
         place = last[2]
 
-        vectors = {key for name, (key, _) in columns.items() if name == f"{split_unit(key)[0]}_x"}
-        valid = data.get("vtkValidPointMask")
+        vectors = {key for key, component in columns.values() if component == 1}
+        vectors -= {key for key, component in columns.values() if component == 3}
         fields, attrs = {}, {}
         for name in names:
             key, component = columns[name]
             values = np.asarray(data[key]).reshape(len(data[key]), -1)[:, component]
-            fields[name] = place(values if valid is None else np.where(valid, values, np.nan))
+            fields[name] = place(values)
             attrs[name] = {"units": unit} if (unit := split_unit(key)[1]) else {}
-            if vectors == {key} and not _NOT_VELOCITY.search(key):
-                attrs[name]["velocity_component"] = "xyz"[component]
+            if vectors == {key} and not NOT_VELOCITY.search(key):
+                attrs[name]["velocity_component"] = name[-1]
         return Snapshot(place.space, fields, attrs)

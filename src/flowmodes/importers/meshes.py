@@ -1,10 +1,9 @@
-"""VTK series, OpenFOAM cases and Nek5000 runs, read by pyvista."""
+"""VTK and XDMF series and OpenFOAM cases, read by pyvista."""
 
 import logging
 import math
 import re
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from flowmodes.errors import FlowmodesError
-from flowmodes.importers import nek
 from flowmodes.importers.options import Options
-from flowmodes.importers.record import Part, Snapshot, check_size, reading
+from flowmodes.importers.record import Part, check_size, reading
 from flowmodes.importers.sources import NEK_FIELD
 
 try:
@@ -23,6 +21,7 @@ try:
 except ImportError as error:
     raise FlowmodesError("Meshes need pyvista: pip install 'flowmodes[mesh]'.") from error
 
+from flowmodes.importers import nek
 from flowmodes.importers.mesh_fields import MeshFields
 
 _TIME_ARRAYS = ("TimeValue", "TIME", "Time", "time")
@@ -54,6 +53,30 @@ def _require_last_array(path: Path, mesh: Any) -> None:
         raise EOFError("its last array is incomplete")
 
 
+def _blanked(mesh: Any) -> Any:
+    """NaN for what VTK hides or marks invalid. The marks go: its filters drop hidden cells."""
+    marks = (("vtkGhostType", lambda m: m & 2), ("vtkValidPointMask", lambda m: m == 0))
+    points = [bad(mesh.point_data[name]) > 0 for name, bad in marks if name in mesh.point_data]
+    if not points and "vtkGhostType" not in mesh.cell_data:
+        return mesh
+    mesh = mesh.copy()
+    mesh.point_data.pop("vtkGhostType", None)
+    hidden = mesh.cell_data.pop("vtkGhostType", np.zeros(mesh.n_cells, int)) & 32
+    shares = mesh.copy(deep=False)
+    shares.clear_data()
+    shares.point_data["p"] = sum(points, np.zeros(mesh.n_points))
+    shares.cell_data["c"] = (hidden > 0).astype(float)
+    # A cell goes with any of its points, and a point with the last of its cells.
+    at_cells, at_points = shares.point_data_to_cell_data(), shares.cell_data_to_point_data()
+    for data, bad in (
+        (mesh.point_data, (shares["p"] > 0) | (at_points.point_data["c"] > 1 - 1e-6)),
+        (mesh.cell_data, (hidden > 0) | (at_cells.cell_data["p"] > 0)),
+    ):
+        for name in [name for name in data if data[name].dtype.kind in "fiu"]:
+            data[name] = np.where(bad, np.nan, data[name].T).T
+    return mesh
+
+
 def _one_mesh(data: Any) -> Any:
     if isinstance(data, pv.MultiBlock):
         names = data.keys()
@@ -62,13 +85,13 @@ def _one_mesh(data: Any) -> Any:
         blocks = [block for block in found if block.n_points]
         # Boundary patches have fewer dimensions than the flow.
         most = max((block.max_cell_dimensionality for block in blocks), default=0)
-        blocks = [block for block in blocks if block.max_cell_dimensionality == most]
+        blocks = [_blanked(block) for block in blocks if block.max_cell_dimensionality == most]
         mesh = blocks[0] if len(blocks) == 1 else pv.MultiBlock(blocks).combine()
         mesh.field_data.update(data.field_data)
         data = mesh
     if not data.n_points:
         raise ValueError("it holds no points")
-    return data
+    return _blanked(data)
 
 
 def _load(files: list[Path]) -> Any:
@@ -95,21 +118,6 @@ def _time_of(mesh: Any) -> np.ndarray | None:
     return np.array(mesh.field_data[name], dtype=float).ravel()[:1] if name else None
 
 
-def _part(
-    path: Path,
-    load: Callable[[int], Any],
-    names: list[str],
-    times: np.ndarray | None,
-    fields: MeshFields,
-) -> Part:
-    def read(indices: Sequence[int], wanted: list[str]) -> Iterator[Snapshot]:
-        for index in indices:
-            what = str(path) if times is None or len(times) == 1 else f"{path} at {times[index]:g}"
-            yield fields.snapshot(Path(what), load(index), wanted)
-
-    return Part(path, names, 1 if times is None else len(times), read, times)
-
-
 def _files(steps: list[tuple[list[Path], np.ndarray | None]], fields: MeshFields) -> Iterator[Part]:
     """Files that each hold one snapshot. Only the first of a series is opened, unless timed."""
     known: dict[str, tuple[list[str], bool]] = {}
@@ -121,7 +129,7 @@ def _files(steps: list[tuple[list[Path], np.ndarray | None]], fields: MeshFields
         names, timed = known[series]
         if time is None and timed:
             time = _time_of(_load(files))
-        yield _part(files[0], partial(lambda f, _: _load(f), files), names, time, fields)
+        yield fields.part(files[0], partial(lambda f, *_: _load(f), files), names, time)
 
 
 def _collection(path: Path) -> list[tuple[list[Path], np.ndarray | None]]:
@@ -134,12 +142,12 @@ def _collection(path: Path) -> list[tuple[list[Path], np.ndarray | None]]:
     return [(files, np.array([time])) for time, files in steps.items()]
 
 
-def _series(path: Path, reader: Any, fields: MeshFields, keep: object = None) -> Part:
-    """A reader that holds many times. `keep` lives as long as the reader is needed."""
+def _series(path: Path, reader: Any, fields: MeshFields) -> Part:
+    """A reader that holds many times."""
     with _vtk(path):
         times = np.array(getattr(reader, "time_values", []), dtype=float)
 
-    def load(index: int, _keep: object = keep) -> Any:
+    def load(index: int, _wanted: object = None) -> Any:
         with _vtk(path):
             if len(times):
                 reader.set_active_time_value(times[index])
@@ -151,7 +159,7 @@ def _series(path: Path, reader: Any, fields: MeshFields, keep: object = None) ->
             fields.options.note("Left out time 0, which holds only uniform initial values.")
             times = times[1:]
     names = fields.names(path, load(len(times) - 1))
-    return _part(path, load, names, times if len(times) else None, fields)
+    return fields.part(path, load, names, times if len(times) else None)
 
 
 def _openfoam(path: Path) -> Any:
@@ -159,8 +167,11 @@ def _openfoam(path: Path) -> Any:
     whole, split = (len(list(folder.glob("[0-9]*"))) for folder in (case, case / "processor0"))
     # It first looks for a reconstructed case, and logs an error if there is none.
     with _vtk(path, strict=False):
-        # The reader takes the case from the folder of a file whose content it ignores.
-        reader = pv.POpenFOAMReader(case / "system" / "controlDict" if path.is_dir() else path)
+        # VTK takes the case from the folder of a file that it never opens, but pyvista
+        # insists on one that exists.
+        reader = pv.POpenFOAMReader(__file__)
+        reader.reader.SetFileName(str(case.resolve() / "case.foam"))
+        reader.reader.UpdateInformation()
     with _vtk(path):
         reader.case_type = "decomposed" if split > whole else "reconstructed"
         reader.skip_zero_time = False
@@ -170,33 +181,22 @@ def _openfoam(path: Path) -> Any:
     return reader
 
 
-def _nek(path: Path, files: list[Path], fields: MeshFields) -> Part:
-    folder = tempfile.TemporaryDirectory()
-    index = nek.write_index(files, Path(folder.name))
-    with _vtk(path):
-        reader = pv.get_reader(index)
-        reader.disable_point_array("Velocity Magnitude")  # VTK's addition, not the file's
-    return _series(path, reader, fields, keep=folder)
-
-
 def scan(paths: list[Path], options: Options) -> list[Part]:
     fields = MeshFields(options)
-    if all(NEK_FIELD.fullmatch(path.suffix) for path in paths):
-        return [_nek(paths[0], paths, fields)]
+    if all(NEK_FIELD.fullmatch(path.suffix) or path.suffix == ".nek5000" for path in paths):
+        lists = (nek.listed_files(path) if path.suffix == ".nek5000" else [path] for path in paths)
+        return nek.scan(list(dict.fromkeys(file for files in lists for file in files)), fields)
     parts: list[Part] = []
     single: list[tuple[list[Path], np.ndarray | None]] = []
     for path in paths:
         suffix = path.suffix.lower()
         if path.is_dir() or suffix == ".foam":
             parts.append(_series(path, _openfoam(path), fields))
-        elif suffix == ".nek5000":
-            with reading(path):
-                parts.append(_nek(path, nek.listed_files(path), fields))
         elif suffix == ".pvd":
             parts += _files(_collection(path), fields)
-        elif suffix in (".series", ".case", ".xdmf", ".vtkhdf"):
+        elif suffix in (".series", ".case", ".xdmf", ".xmf", ".vtkhdf"):
             with _vtk(path):
-                reader = pv.get_reader(path)
+                reader = pv.XdmfReader(path) if suffix == ".xmf" else pv.get_reader(path)
             parts.append(_series(path, reader, fields))
         else:
             single.append(([path], None))

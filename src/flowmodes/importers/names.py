@@ -21,6 +21,7 @@ _CARTESIAN = [
 _OTHER_AXES = ("lon", "lat", "longitude", "latitude", "r", "theta")
 _TIMES = {*TIME_NAMES, "timevalue", "solutiontime", "simtime", "physicaltime", "tvec", "timestamp"}
 _COUNTERS = {"snapshot", "snapshots", "frame", "frames", "step", "timestep", "iteration"}
+NOT_VELOCITY = re.compile(r"vort|omega|grad|force|stress|normal|disp|mag|^[bec]$", re.I)
 _BRACKETED_UNIT = re.compile(r"(.+?)\s*\[(?![0-2xyzijkXYZ]\])(.*)\]")
 # grad(p) and U(0) have no unit; U(m/s) and p (bar) have.
 _UNIT_IN_PARENTHESES = re.compile(r"(.+?)(?:\s+|(?=\((?:[mcuµ]?[ms]|px|k?Pa|K|-|.*/.*)\)))\((.*)\)")
@@ -82,10 +83,13 @@ def storable(name: str) -> str:
     return re.sub(r"[/\\\x00-\x1f]", "_", name).lstrip("._") or "field"
 
 
-def components(name: str, count: int) -> list[str]:
+def components(name: str, count: int, axes: Iterable[str] = ()) -> list[str]:
+    """A two-component vector on a plane lies in that plane."""
     if count == 1:
         return [name]
-    return [f"{name}_{index}" for index in ("xyz"[:count] if count <= 3 else range(count))]
+    plane = sorted(axes)
+    letters = plane if len(plane) == count and set(plane) < set("xyz") else "xyz"[:count]
+    return [f"{name}_{index}" for index in (letters if count <= 3 else range(count))]
 
 
 def velocities(attrs: Mapping[str, Mapping[str, Any]]) -> list[str]:

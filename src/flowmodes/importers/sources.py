@@ -16,7 +16,7 @@ from flowmodes.importers.text import holds_numbers
 
 # Files that list other files, outermost first. In a folder they stand for those files.
 _INDEXES = [
-    {".pvd", ".series", ".nek5000", ".case", ".xdmf"},
+    {".pvd", ".series", ".nek5000", ".case", ".xdmf", ".xmf"},
     {".vtm"},
     {".pvtu", ".pvtr", ".pvti"},
 ]
@@ -25,7 +25,7 @@ _FAMILIES = {
     "tables": {".csv", ".tsv", ".txt", ".dat", ".vec", ".v3d", ".raw", ".xy", ".tec", ".plt"},
     "meshes": {".vtk", ".vtu", ".vtp", ".vts", ".vtr", ".vti", ".vtkhdf", ".foam"}.union(*_INDEXES),
 }
-NEK_FIELD = re.compile(r"\.f\d{5}")
+NEK_FIELD = re.compile(r"\.f\d{5,}|\.fld\d*")
 _NUMBER = re.compile(r"-?\d+\.?\d*(e[+-]?\d+)?", re.IGNORECASE)
 
 
