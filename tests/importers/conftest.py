@@ -15,7 +15,10 @@ class Importer:
         status = run(["import", *map(str, arguments), "--out", out, "--overwrite"])
         self.summary, error = self.capsys.readouterr()
         assert status == 0, error
-        return xr.open_zarr(self.folder / out, consolidated=False, chunks=None).load()
+        return self.open(out)
+
+    def open(self, store):
+        return xr.open_zarr(self.folder / store, consolidated=False, chunks=None).load()
 
     def refusal(self, *arguments, out="refused.zarr"):
         """The error message, once it is certain that nothing was written."""

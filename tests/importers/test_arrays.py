@@ -97,7 +97,7 @@ def test_packed_descending_geographic_netcdf(importer):
     np.testing.assert_allclose(dataset["u"], expected, atol=1e-3)
 
 
-def test_a_staggered_grid_is_not_mixed(importer):
+def test_a_staggered_grid_without_positions_is_not_mixed(importer):
     xr.Dataset({"u": (("time", "y", "xu"), U), "v": (("time", "yv", "x"), V)}).to_netcdf("a.nc")
     assert "--vars u" in importer.refusal("a.nc")
     assert importer("a.nc", "--vars", "u")["u"].shape == U.shape

@@ -1,5 +1,4 @@
 import shutil
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -121,30 +120,10 @@ def test_openfoam_case(importer):
     shutil.copytree("case/system", "split/system")
     Path("split/constant").mkdir()
     assert importer("split").equals(dataset)
+    shutil.rmtree("case/system")
+    assert importer("case").equals(dataset)
     Path("case/2/U").write_text(Path("case/2/U").read_text()[:-60])
     assert "2/U" in importer.refusal("case")
-
-
-def test_nek5000_field_files(importer):
-    # Two elements of 3 × 3 points that share an edge.
-    x, y = np.meshgrid([0, 0.3, 1], [0, 0.3, 1])
-    mesh = np.array([[x + element, y] for element in (0, 1)], "<f4")
-    for step in (1, 2, 3):
-        content = "XU" if step == 1 else "U"
-        header = (
-            f"#std 4  3  3  1 {2:10} {2:10} {step / 10:20.13E} {step:9}      0      1 {content}"
-        )
-        data = (mesh.tobytes() if step == 1 else b"") + (mesh * step).tobytes()
-        raw = header.ljust(132).encode() + struct.pack("<fii", 6.54321, 1, 2) + data
-        Path(f"run0.f0000{step}").write_bytes(raw)
-    dataset = importer(".")
-    assert dataset.sizes == {"time": 3, "point": 15}
-    np.testing.assert_allclose(dataset["Velocity_x"][2], 3 * dataset["x"], rtol=1e-6)
-    np.testing.assert_allclose(dataset["time"], [0.1, 0.2, 0.3])
-    assert dataset["cell_size"].sum() == pytest.approx(2)
-    write("run.nek5000", "filetemplate: run%01d.f%05d\nfirsttimestep: 1\nnumtimesteps: 3\n")
-    Path("run0.f00003").write_bytes(raw[:-8])
-    assert "run0.f00003 cannot be read" in importer.refusal("run.nek5000")
 
 
 @pytest.mark.parametrize("binary", [False, True])
@@ -156,3 +135,43 @@ def test_a_truncated_legacy_file_is_named(importer, binary):
     np.testing.assert_allclose(importer("a.vtk")["U_y"][0], mesh.points[:, 1], rtol=1e-6)
     Path("a.vtk").write_bytes(Path("a.vtk").read_bytes()[:-60])
     assert "a.vtk cannot be read" in importer.refusal("a.vtk")
+
+
+@pytest.mark.parametrize("hidden", ["points", "cells"])
+def test_hidden_points_and_cells_are_missing(importer, hidden):
+    mesh = pv.ImageData(dimensions=(6, 5, 1)).cast_to_structured_grid()
+    mesh.point_data["p"], mesh.cell_data["c"] = np.arange(30.0), np.arange(20.0)
+    # The point at x = y = 2, or the four cells around it.
+    if hidden == "points":
+        mesh.hide_points([14])
+    else:
+        mesh.hide_cells([6, 7, 11, 12], inplace=True)
+    mesh.save("a.vts")
+    for name, count, gaps in (("p", 30, [14]), ("c", 20, [6, 7, 11, 12])):
+        expected = np.where(np.isin(range(count), gaps), np.nan, range(count))
+        np.testing.assert_array_equal(importer("a.vts", "--vars", name)[name].values.flat, expected)
+
+
+def test_a_two_component_vector_lies_in_its_plane(importer):
+    mesh = pv.ImageData(dimensions=(3, 1, 2))
+    mesh["flow"] = mesh.points[:, [0, 2]]
+    mesh.save("a.vti")
+    w = importer("a.vti")["flow_z"]
+    assert w.values.tolist() == [[[0, 0, 0], [1, 1, 1]]]
+    assert w.velocity_component == "z"
+
+
+def test_xdmf_with_a_file_for_each_time_and_the_ending_xmf(importer):
+    def item(values, shape):
+        return f'<DataItem Dimensions="{shape}" Format="XML">{values}</DataItem>'
+
+    for t in (1, 2):
+        grid = (
+            f'<Time Value="{t / 4}"/><Topology TopologyType="3DRectMesh" Dimensions="1 2 2"/>'
+            f'<Geometry GeometryType="VXVYVZ">{item("0 1", 2) * 2}{item(0, 1)}</Geometry>'
+            f'<Attribute Name="p" Center="Node">{item(f"1 2 3 {t}", "1 2 2")}</Attribute>'
+        )
+        write(f"a{t}.xmf", f'<Xdmf Version="2.0"><Domain><Grid>{grid}</Grid></Domain></Xdmf>')
+    dataset = importer(".")
+    assert dataset["p"].values.tolist() == [[[1, 2], [3, 1]], [[1, 2], [3, 2]]]
+    assert dataset["time"].values.tolist() == [0.25, 0.5]

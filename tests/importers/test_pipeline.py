@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 from importers.flows import X, Y, as_text, assert_is_flow, record, rows, write, write_series
 
 from flowmodes.cli import run
+from flowmodes.data.store import open_store
+from flowmodes.data.variables import choose_variables
 from flowmodes.errors import FlowmodesError
-from flowmodes.importers import writer
+from flowmodes.importers import pipeline, writer
 from flowmodes.importers.pipeline import import_files
 from flowmodes.importers.sources import natural_order
 
@@ -144,6 +146,32 @@ def test_a_source_is_never_the_output(importer, source, out):
     write_series(["f0.csv"])
     importer(".")
     assert "would write over the source" in importer.refusal(source, "--overwrite", out=out)
+
+
+def test_a_file_inside_a_store_is_never_removed(importer):
+    write_series(["f0.csv"])
+    importer("f0.csv")
+    write("out.zarr/u/mesh.h5", "what an XDMF file points to")
+    assert "holds mesh.h5" in importer.refusal("f0.csv", "--overwrite", out="out.zarr")
+
+
+def test_a_name_that_is_taken_during_the_import_is_kept(importer, monkeypatch):
+    write_series(["f0.csv"])
+    monkeypatch.setattr(pipeline, "_write", lambda *_: write("a.zarr/thesis.tex", "mine"))
+    with pytest.raises(FlowmodesError, match="exists"):
+        import_files("f0.csv", "a.zarr")
+    assert Path("a.zarr/thesis.tex").read_text() == "mine"
+
+
+def test_names_that_windows_or_macos_cannot_store(importer):
+    write("a.csv", "x,y,U:0,U:1,P,p,aux,a*?\n" + as_text(rows()[:, [0, 1, 2, 3, 2, 3, 2, 2]]))
+    stored = importer("a.csv")
+    assert set(stored.data_vars) == {"U_0", "U_1", "P", "p_", "vaux", "a__"}
+    assert (stored["U_1"].long_name, stored["p_"].long_name) == ("U:1", "p")
+    assert "U:0 as U_0" in importer.summary
+    assert_is_flow(open_store("out.zarr"), 1, ["P", "p"])
+    assert choose_variables(open_store("out.zarr"), None) == ["U:0", "U:1"]
+    assert set(importer("a.csv", "--vars", "U:1,p").data_vars) == {"U_1", "p"}
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import shlex
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +12,7 @@ from importers.flows import record
 from omegaconf import OmegaConf
 
 from flowmodes.cli import run
-from flowmodes.importers import piv, summary
+from flowmodes.importers import piv, summary, survey
 
 DIMS = ("time", "y", "x")
 
@@ -39,7 +40,7 @@ def test_missing_values_are_counted_and_stay_missing(importer, capsys):
 
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e4])
 def test_correlation_of_a_known_process_in_blocks(importer, monkeypatch, scale):
-    monkeypatch.setattr(summary, "BLOCK_VALUES", 20_000)
+    monkeypatch.setattr(survey, "BLOCK_VALUES", 20_000)
     u = np.random.default_rng(0).normal(size=(400, 12, 12))
     for t in range(1, len(u)):
         u[t] = 0.6 * u[t - 1] + 0.8 * u[t]
@@ -107,10 +108,21 @@ def test_info_on_a_foreign_store_and_on_none(importer, capsys):
 
 
 def test_a_long_record_is_sampled_for_the_median_test(importer, monkeypatch):
-    monkeypatch.setattr(summary, "BLOCK_VALUES", 320)
-    monkeypatch.setattr(summary, "MAX_TESTED", 1000)
+    monkeypatch.setattr(survey, "BLOCK_VALUES", 320)
+    monkeypatch.setattr(survey, "MAX_TESTED", 1000)
     u, _ = smooth()
     u[:, 5, 5] = 900
     source = xr.Dataset({"u": (DIMS, u)})
     source.to_zarr("a.zarr", consolidated=False, encoding={"u": {"chunks": (1, 16, 20)}})
     assert "3 (0.312%) of 960 sampled vectors fail" in summary.summarise("a.zarr")
+
+
+def test_info_takes_what_training_takes_and_samples_a_large_store(importer, monkeypatch, capsys):
+    monkeypatch.setattr(summary, "MAX_POINTS", 2**10)
+    for name, width in (("a.zarr", 2**15), ("b.zarr", 2**16 + 1)):
+        zarr.create_group(name).create_array(
+            "u", shape=(1, 2**15, width), dtype="f4", fill_value=np.nan, dimension_names=DIMS
+        )
+    assert "The figures are of a sample" in summary.summarise("a.zarr")
+    assert run(["info", "b.zarr"]) == 1
+    assert "the limit is 2,147,483,648" in capsys.readouterr().err

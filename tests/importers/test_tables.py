@@ -87,8 +87,8 @@ def test_paraview_coordinates_are_found_by_name(importer):
     table[:, 5] = 0
     write("v0.1.csv", '"U:0","U:1","p","Points:0","Points:1","Points:2"\n' + as_text(table))
     dataset = importer(".")
-    assert dataset["U:1"].dims == ("time", "point")
-    for column, name in enumerate(["U:0", "U:1", "p", "x", "y"]):
+    assert dataset["U_1"].dims == ("time", "point")
+    for column, name in enumerate(["U_0", "U_1", "p", "x", "y"]):
         np.testing.assert_array_equal(dataset[name].squeeze(), table[:, column])
 
 
@@ -124,6 +124,7 @@ def test_davis(importer, header, separator, names):
         ("# x y u v flags mask", [0, 0], [0, 1]),
         ("", [0], [1]),
         ('"x [m]" "y [m]" "u [m/s]" "v [m/s]" "Vector type [-]"', [2], [0]),
+        ('VARIABLES = "x", "y", "u", "v", "isNaN"\nZONE I=7, J=5', [0], [1]),
         ('VARIABLES = "x", "y", "u", "v", "isValid"\nZONE I=7, J=5', [1], [0]),
         (
             'TITLE="C:\\zone a" VARIABLES="X mm", "Y mm", "u m/s", "v m/s", "CHC", ZONE I=7',
@@ -266,7 +267,7 @@ def test_tecplot_elements_and_repeat_counts(importer):
 
 def test_an_absurd_zone_is_refused(importer):
     write("a.dat", TECPLOT + "ZONE I=2000000, J=2000000\n" + as_text(rows(), " "))
-    assert "the limit is 268,435,456" in importer.refusal("a.dat")
+    assert "the limit is 2,147,483,648" in importer.refusal("a.dat")
 
 
 def test_a_single_row_of_points_keeps_its_shape(importer):

@@ -5,9 +5,10 @@ import argparse
 DESCRIPTION = """\
 Turn simulation or PIV files into a Zarr store, and summarise it.
 
-  arrays  NetCDF, HDF5, Zarr, .npy, .npz, MATLAB
-  tables  CSV, ParaView CSV, Tecplot ASCII, DaVis, TSI .vec, OpenPIV, PIVlab, OpenFOAM raw
-  meshes  VTK series, OpenFOAM cases, Nek5000 (pip install 'flowmodes[mesh]')
+  arrays  NetCDF (PALM, WRF), HDF5 (The Well, PDEBench), Zarr, .npy, .npz, MATLAB
+  tables  CSV, ParaView CSV, Tecplot ASCII, COMSOL, DaVis, Dantec, TSI .vec, OpenPIV, PIVlab,
+          OpenFOAM's sampled surfaces
+  meshes  VTK, XDMF, EnSight, OpenFOAM cases, Nek5000 (pip install 'flowmodes[mesh]')
 
 example:
   flowmodes import 'piv/*.dat' --out jet.zarr --dt 5e-4"""
@@ -21,7 +22,7 @@ OPTIONS = {
         "grid": ("NXxNY", "resample onto a uniform grid, with NaN outside the mesh"),
     },
     "what the files do not say": {
-        "dims": ("time,y,x", "the axes of the arrays, in order; also component and point"),
+        "dims": ("time,y,x", "the axes of the arrays, in order; also component, point, trajectory"),
         "shape": ("NY,NX", "the grid of flattened snapshots"),
         "order": ("C|F", "in flattened snapshots, x varies fastest (C) or y does (F)"),
         "columns": ("x,y,u,v", "the columns of the tables, in order"),

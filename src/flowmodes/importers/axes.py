@@ -3,25 +3,32 @@
 import itertools
 import math
 import re
+import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import NoReturn
+from dataclasses import replace
 
 from flowmodes.errors import FlowmodesError
 from flowmodes.importers.containers import Array
-from flowmodes.importers.names import axis_name, best_time, find_axes, is_time, listing
-from flowmodes.importers.options import Options
-from flowmodes.importers.record import POINT
+from flowmodes.importers.evidence import Evidence
+from flowmodes.importers.names import axis_name, direction, is_time
+from flowmodes.importers.record import COMPONENT, POINT, TIME, TRAJECTORY
 
-TIME, COMPONENT = "time", "component"
-# The meaning of each axis: TIME, COMPONENT, POINT, a space axis, or "" for one of length 1.
+# The meaning of each axis: TIME, COMPONENT, TRAJECTORY, POINT, a space axis, or "" for length 1.
 Roles = tuple[str, ...]
 
 _COMPONENTS = ("component", "components", "comp", "channel", "channels", "variable", "var", "c")
 _RECORDS = ("nt", "ntime", "record", "records", "sample", "samples")
+_RUNS = ("trajectory", "trajectories", "case", "run", "member", "ensemble", "realization")
 _POINTS = ("point", "points", "npoints", "node", "nodes", "cell", "cells", "space")
+_AROUND_SPACE: list[tuple[Roles, Roles]] = [
+    ((TIME,), ()),
+    ((TIME, COMPONENT), ()),
+    ((TIME,), (COMPONENT,)),
+    ((), (TIME,)),
+    ((TRAJECTORY, TIME), ()),
+    ((TRAJECTORY, TIME), (COMPONENT,)),
+    ((), ()),
+]
 
 
 def role_of(name: str) -> str:
@@ -29,47 +36,20 @@ def role_of(name: str) -> str:
         return TIME
     if name.lower() in _COMPONENTS:
         return COMPONENT
+    if name.lower() in _RUNS:
+        return TRAJECTORY
     if name.lower() in _POINTS:
         return POINT
     return axis_name(re.sub(r"(?i)^n_?(?=[xyz]$)", "", name)) or name
 
 
-@dataclass
-class Evidence:
-    """What one file says about the axes of its arrays."""
-
-    path: Path
-    arrays: dict[str, Array]
-    labels: dict[str, list[str]]
-    options: Options
-    in_series: bool  # one of several numbered files
-
-    @cached_property
-    def coords(self) -> dict[str, Array]:
-        """The coordinate of each space axis, from x on."""
-        names = [name for name, a in self.arrays.items() if a.size > 1 and TIME not in a.dims]
-        coords = {axis: self.arrays[name] for axis, name in find_axes(names).items()}
-        # Beside the vectors lon and lat, an array called z or r is a field.
-        rank = min((len(coord.extent) for coord in coords.values()), default=0)
-        return {axis: coord for axis, coord in coords.items() if len(coord.extent) == rank}
-
-    @cached_property
-    def time(self) -> Array | None:
-        # A lone number called T is a temperature or a period.
-        names = [n for n, a in self.arrays.items() if len(a.extent) <= 1 and (n != "T" or a.extent)]
-        dated = (n for n in names if " since " in str(self.arrays[n].attrs.get("units")))
-        name = best_time(names) or next(dated, None)
-        return self.arrays[name] if name else None
-
-    def stop(self, problem: str, advice: str) -> NoReturn:
-        largest = sorted(self.arrays.items(), key=lambda item: -item[1].size)
-        shapes = listing(f"{name} {array.shape}" for name, array in largest if array.size > 1)
-        raise FlowmodesError(f"{self.path}: {problem}. Its arrays: {shapes or 'none'}. {advice}")
+def in_space(roles: Roles) -> list[int]:
+    return [a for a, role in enumerate(roles) if role not in (TIME, COMPONENT, TRAJECTORY, "")]
 
 
 def _given(evidence: Evidence, name: str, array: Array) -> Roles:
     roles = tuple(map(role_of, evidence.options.dims))
-    space = [role for role in roles if role not in (TIME, COMPONENT)]
+    space = [roles[axis] for axis in in_space(roles)]
     if len(set(roles)) < len(roles) or not space:
         raise FlowmodesError("--dims must name each axis once, and at least one in space.")
     if len(roles) == len(array.shape):
@@ -98,15 +78,16 @@ def _named(evidence: Evidence, array: Array) -> Roles | None:
         return None
     if any(re.fullmatch(r"(phony_)?dim_?\d+", dim) for dim in array.dims):
         return None
-    roles, unknown = [], False
+    roles: list[str] = []
+    unknown = []
     for dim in array.dims:
         along = [axis for axis, coord in evidence.coords.items() if coord.dims == (dim,)]
         across = [c for a, c in evidence.coords.items() if dim in c.dims and a in "xyz"]
-        own = evidence.arrays.get(dim)
+        own = evidence.own(dim)
         role = role_of(dim)
         if evidence.time and evidence.time.dims == (dim,):
             role = TIME
-        elif dim in evidence.labels and role != TIME:
+        elif dim in evidence.labels and role not in (TIME, TRAJECTORY):
             role = COMPONENT
         elif len(along) > 1 and not axis_name(dim):
             role = POINT
@@ -118,14 +99,18 @@ def _named(evidence: Evidence, array: Array) -> Roles | None:
                 role = along[0]
             elif own is None and len(across) > 1:
                 role = POINT
-            else:
-                unknown |= not declared and array.shape[array.dims.index(dim)] > 1
+            elif not declared and array.shape[len(roles)] > 1:
+                unknown += [dim] * (direction(dim) not in "xyz")
         roles.append(role)
+    if TIME not in roles and not evidence.in_series:
+        unknown += [dim for dim in array.dims if role_of(dim) == TRAJECTORY]
     # An axis called n or level may or may not be time, unless the file has its time elsewhere.
     if unknown and TIME not in roles and not (evidence.time and evidence.time.size == 1):
         if evidence.options.shape:
             return None
-        evidence.stop(f"no axis of {array.dims} is named time", _suggestion(array, []))
+        ways = [tuple(TIME if dim == time else dim for dim in array.dims) for time in unknown[:2]]
+        ways.insert(0 if evidence.in_series else 2, array.dims)
+        evidence.stop(f"no axis of {array.dims} is named time", _suggestion(evidence, array, ways))
     if len({role for role in roles if role != POINT}) < len(roles) - roles.count(POINT):
         return tuple(r if r == TIME else d for r, d in zip(roles, array.dims, strict=True))
     return tuple(roles)
@@ -193,23 +178,34 @@ def _from_lengths(evidence: Evidence, array: Array, scalar: bool) -> list[Roles]
     timed = [roles for roles in found if TIME in roles and shape[roles.index(TIME)] == steps]
     if len(coords) == 1 and not evidence.options.shape:
         return timed  # the axis that is left could be y as well as time
+    if not found and shape[1:2] == (steps,):  # runs lie before the time
+        each = _from_lengths(evidence, replace(array, shape=shape[1:], dims=array.dims[1:]), scalar)
+        return [(TRAJECTORY, *roles) for roles in each if roles[0] == TIME]
     return timed or found
 
 
-def _suggestion(array: Array, found: list[Roles]) -> str:
-    ways = [[role for role in roles if role] for roles in found]
-    if not ways or any(way.count(POINT) > 1 for way in ways):
-        space = ["z", "y", "x"][-max(1, len(array.extent) - 1) :]
-        if len(array.extent) == 2:
-            return (
-                "Name the axes in order: --dims y,x for one snapshot, --dims time,x for profiles, "
-                "or --shape NY,NX with --order C or F for flattened snapshots."
-            )
-        ways = [[TIME, *space], [*space, TIME]]
-        if len(space) == 3:
-            ways.append([TIME, COMPONENT, "y", "x"])
-    choices = " or ".join(f"--dims {','.join(way)}" for way in ways[:3])
-    return f"Name the axes in order, as in {choices}."
+def _usual_orders(evidence: Evidence, extent: tuple[int, ...]) -> Iterator[Roles]:
+    """The common orders of axes that fit an array and the coordinates that it has."""
+    lengths = {axis: c.size for axis, c in evidence.coords.items() if c.size in extent}
+    for before, after in _AROUND_SPACE:
+        count = len(extent) - len(before + after)
+        for space in ("zyx"[-count:], "xyz"[:count]) if 0 < count <= 3 else ():
+            sizes = dict(zip((*before, *space, *after), extent, strict=True))
+            fits = all(sizes.get(axis, length) == length for axis, length in lengths.items())
+            if fits and sizes.get(COMPONENT, 1) <= 9:
+                yield tuple(sizes)
+                break
+
+
+def _suggestion(evidence: Evidence, array: Array, found: list[Roles]) -> str:
+    ways = [way for way in found if way.count(POINT) < 2]
+    ways = [way for way in ways if 0 < len(in_space(tuple(map(role_of, way)))) <= 3]
+    ways = ways or list(_usual_orders(evidence, array.extent))
+    if not ways:
+        return "Name the axes in order with --dims, from time, z, y, x, component and trajectory."
+    choices = " or ".join(f"--dims {shlex.quote(','.join(filter(None, way)))}" for way in ways[:4])
+    flattened = ", or give --shape NY,NX for flattened snapshots" * (len(array.extent) <= 2)
+    return f"Name the axes in order, as in {choices}{flattened}."
 
 
 def find_roles(evidence: Evidence, name: str, array: Array, scalar: bool) -> Roles:
@@ -227,7 +223,7 @@ def find_roles(evidence: Evidence, name: str, array: Array, scalar: bool) -> Rol
             f"no axis of {name} holds the {math.prod(evidence.options.shape)} points of --shape",
             "Correct --shape, or name the axes with --dims.",
         )
-    evidence.stop(f"the axes of {name} are ambiguous", _suggestion(array, found))
+    evidence.stop(f"the axes of {name} are ambiguous", _suggestion(evidence, array, found))
 
 
 def roles_like(array: Array, lead: Array, roles: Roles) -> Roles | None:

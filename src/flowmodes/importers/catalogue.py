@@ -1,6 +1,7 @@
 """A file's arrays under plain names, with numbered ones joined into a series."""
 
 import re
+import shlex
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -12,27 +13,46 @@ import numpy as np
 from flowmodes.errors import FlowmodesError
 from flowmodes.importers.containers import Array, held
 from flowmodes.importers.names import axis_name, best_time, find_axes, is_time
+from flowmodes.importers.options import Options
+from flowmodes.importers.record import TIME, TRAJECTORY
 from flowmodes.importers.sources import as_number, natural_order
 
 _NUMBER = r"\{?\d+(?:\.\d+)?(?:e[+-]?\d+)?\}?"
 _POSITIONS = ("coords", "coordinates", "points", "nodes", "xy", "xyz", "pos", "positions")
 
 
-class _Series:
-    """Arrays of one shape, seen as one with a leading time axis."""
-
-    def __init__(self, path: Path, members: dict[str, Array]) -> None:
-        (name, first), *rest = members.items()
-        if odd := next((other for other, array in rest if array.shape != first.shape), None):
-            raise FlowmodesError(
-                f"{path}: {odd} has shape {members[odd].shape}, but {name} has {first.shape}. "
-                "Every snapshot must be on the same grid."
+def _flaw(path: Path, members: dict[str, Array]) -> str:
+    (name, first), *rest = members.items()
+    for other, array in reversed(rest):
+        if array.shape != first.shape:
+            alone = f" To take one group alone, name its fields, as in --vars {shlex.quote(other)}."
+            return (
+                f"{path}: {other} has shape {array.shape}, but {name} has {first.shape}. Every "
+                "snapshot must be on the same grid." + alone * bool(re.search(r"\d.*/", other))
             )
+    return ""
+
+
+class _Series:
+    """Arrays of one shape, seen as one with a leading axis."""
+
+    def __init__(self, members: dict[str, Array], flaw: str) -> None:
+        if flaw:
+            raise FlowmodesError(flaw)
         self.members = list(members.values())
 
     def __getitem__(self, index: Any) -> np.ndarray:
-        picks = np.arange(len(self.members))[index if index is ... else index[0]]
-        return np.stack([np.asarray(self.members[pick].load()[...]) for pick in picks])
+        first, rest = (index, index) if index is ... else (index[0], index[1:] or ...)
+        picks = np.arange(len(self.members))[first]
+        return np.stack([np.asarray(self.members[pick].load()[rest]) for pick in picks])
+
+
+def _fixed(path: Path, members: dict[str, Array]) -> Any:
+    """A coordinate that is saved with every snapshot. It is checked only if it is used."""
+    (one, first), *_, (other, last) = members.items()
+    if not np.array_equal(first.values(), last.values(), equal_nan=True):
+        raise FlowmodesError(f"{path}: {one} and {other} differ; the grid moves.")
+    return first.load()
 
 
 def name_from_file(path: Path) -> str:
@@ -62,24 +82,30 @@ def _join_series(path: Path, arrays: dict[str, Array]) -> dict[str, Array]:
 
     joined: dict[str, Array] = {}
     steps = None
+    # Groups that each have a vector of times are whole runs.
+    runs = any(
+        len(names) > 1
+        and is_time(_leaf(key))
+        and _leaf(key) != "T"
+        and len(arrays[names[0]].extent) == 1
+        for key, names in families.items()
+    )
     for key, names in families.items():
         # u1, u2, u3 are components, and arr_0, arr_1 are whatever np.savez was given.
         lettered = "#" in _leaf(key) and _leaf(key) != "#"
-        if len(names) < (4 if lettered else 2) or key == "arr_#":
+        timed = any(map(is_time, arrays[names[0]].dims))
+        if len(names) < (4 if lettered else 2) or key == "arr_#" or (lettered and timed):
             joined |= {name: arrays[name] for name in names}
             continue
         names = natural_order(names)
-        members = [arrays[name] for name in names]
-        first, name = members[0], re.sub(r"[_\-./]*#", "", key).strip("/_")
+        members = {name: arrays[name] for name in names}
+        first, name = arrays[names[0]], re.sub(r"[_\-./]*#", "", key).strip("/_")
         if axis_name(_leaf(name)):
-            if not np.array_equal(first.values(), members[-1].values()):
-                raise FlowmodesError(f"{path}: {names[0]} and {names[-1]} differ; the grid moves.")
-            joined[name] = first
+            joined[name] = replace(first, load=partial(_fixed, path, members))
             continue
-        dims = ("time", *(first.dims or [""] * len(first.shape)))
-        shape = (len(members), *first.shape)
-        load = partial(_Series, path, dict(zip(names, members, strict=True)))
-        joined[name] = Array(shape, load, dims, first.attrs)
+        dims = (TRAJECTORY if runs else TIME, *(first.dims or [""] * len(first.shape)))
+        shape, flaw = (len(members), *first.shape), _flaw(path, members)
+        joined[name] = Array(shape, partial(_Series, members, flaw), dims, first.attrs, flaw)
         if "#" in key.split("/"):
             steps = [as_number(n.split("/")[key.split("/").index("#")]) for n in names]
     if steps and None not in steps and not best_time(map(_leaf, joined)):
@@ -100,9 +126,13 @@ def _single_meshgrids(arrays: dict[str, Array]) -> dict[str, Array]:
     return {}
 
 
-def catalogue(path: Path, arrays: dict[str, Array]) -> dict[str, Array]:
+def catalogue(path: Path, arrays: dict[str, Array], options: Options) -> dict[str, Array]:
     """Name each array by the last part of its path, where that tells it from the others."""
-    arrays = _join_series(path, arrays)
+    # Numbered arrays are no series if --vars asks for one of them, as for one pass of PIV.
+    asked = [name for name in options.select(arrays) if "/" in name or name in options.vars]
+    asked = asked if options.vars else []
+    if not any(re.search(r"\d", name) for name in asked):
+        arrays = _join_series(path, arrays)
     if list(arrays) == ["arr_0"]:
         arrays = {"": arrays["arr_0"]}
     leaves = Counter(map(_leaf, arrays))
@@ -112,7 +142,8 @@ def catalogue(path: Path, arrays: dict[str, Array]) -> dict[str, Array]:
         if is_time(leaf) and len(array.extent) <= 1:
             named.setdefault(leaf, array)
         else:
-            named[leaf if leaves[leaf] <= 1 else full.replace("/", "_")] = array
+            short = leaves[leaf] <= 1 and (full not in asked or leaf in options.vars)
+            named[leaf if short else full.replace("/", "_")] = array
 
     for name, array in list(named.items()):
         if name.lower() in _POSITIONS and len(array.shape) == 2 and min(array.shape) in (2, 3):

@@ -1,59 +1,90 @@
 """What the columns of a table mean: coordinates, time, validity flags and fields."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from flowmodes.errors import FlowmodesError
+from flowmodes.importers import piv
 from flowmodes.importers.grid import Placer
-from flowmodes.importers.names import best_time, find_axes, is_time, listing, split_unit
+from flowmodes.importers.names import (
+    SECOND_CHOICE,
+    axes_in,
+    axis_name,
+    best_time,
+    by_affix,
+    find_axes,
+    is_index,
+    is_time,
+    listing,
+    split_unit,
+    velocity_in,
+)
+from flowmodes.importers.options import Options
 from flowmodes.importers.record import Snapshot
 
 Table = Sequence[np.ndarray]
-Flag = Callable[[np.ndarray], np.ndarray]
 
-# Each format's own mark for an invalid vector.
-_INVALID: dict[str, Flag] = {
-    "chc": lambda code: code <= 0,  # TSI Insight
-    "isvalid": lambda valid: valid == 0,  # DaVis
-    "vector type": lambda kind: kind == 0,  # PIVlab
-    "vtkvalidpointmask": lambda valid: valid == 0,  # ParaView
-}
-# Elsewhere a `mask` of 1 may mean valid, so these count only in OpenPIV's own layout.
-_OPENPIV = re.compile(r"x y u v( sig2noise| s2n)? (flags|mask)\b|.*\b(flags mask|mask flags)\b")
+# DaVis's Tecplot files name no writer, only a zone called Frame 0.
+_DAVIS = re.compile(r'#DaVis|(?s:"Vx.*ZONE T="Frame \d)')
+_DANTEC = re.compile(r"DSExport|DynamicStudio|\(mm?\)\[mm?\]")
 _BOOKKEEPING = re.compile(r"|index|(point|cell|node) ?(id|number)|vtk(original|ghost).*")
+
+
+def coordinate_columns(names: Sequence[str]) -> dict[str, str]:
+    groups = (group for group in reversed(by_affix(names).values()) if velocity_in(group))
+    return find_axes(names) or next(filter(None, map(axes_in, groups)), {})
 
 
 class Columns:
     """The meaning of a header. `words` are the columns that hold text."""
 
-    def __init__(self, path: Path, labels: Sequence[str], words: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        labels: Sequence[str],
+        options: Options,
+        words: Sequence[int] = (),
+        title: str = "",
+    ) -> None:
         pairs = [split_unit(label) for label in labels]
         names = [name for name, _ in pairs]
         # "u [px]" and "u [m/s]" differ by their units alone.
         names = [f"{n} {unit}".strip() if n and names.count(n) > 1 else n for n, unit in pairs]
-        if twice := [name for name in names if name and names.count(name) > 1]:
+        self.axes, self.time = coordinate_columns(names), best_time(names)
+        self.flags = piv.column_marks(names, bool(_DANTEC.search(" ".join([title, *labels]))))
+        # Dantec gives each position three times: as an index, in pixels and in mm.
+        self.positions = [
+            name
+            for name in names
+            if name in self.axes.values()
+            or (axis_name(name) in self.axes and not SECOND_CHOICE.fullmatch(name))
+        ]
+        used = {*options.select(names), *self.positions, *self.flags, self.time}
+        self.unused = tuple(index for index, name in enumerate(names) if name not in used)
+        if twice := [name for name in names if name and name in used and names.count(name) > 1]:
             raise FlowmodesError(
                 f"{path} has two columns called '{twice[0]}'. Name them all with --columns."
             )
         self.count = len(names)
         self.index = {name: index for index, name in enumerate(names)}
         self.units = {name: unit for name, (_, unit) in zip(names, pairs, strict=True) if unit}
-        self.axes = find_axes(names)
-        self.time = best_time(names)
-        self.flags = {name: _INVALID[name.lower()] for name in names if name.lower() in _INVALID}
-        if _OPENPIV.match(" ".join(names).lower()):
-            marks = [name for name in names if name.lower() in ("flags", "mask")]
-            self.flags = dict.fromkeys(marks, lambda mark: mark > 0)
+        self.davis = bool(_DAVIS.search(title)) and not self.flags
+        self.vector = [
+            name for name in names if re.fullmatch(r"(?i)[uvw]|(v|velocity )[xyzuvw]", name)
+        ]
+        if self.davis:
+            options.note("DaVis writes masked vectors as zeros; they became missing.")
+            self.unused = ()
         self.words = [names[index] for index in words if index < len(names)]
         self.fields = [
             name
             for index, name in enumerate(names)
             if index not in words
-            and name not in (*self.axes.values(), *self.flags)
+            and name not in (*self.positions, *self.flags)
             and not (is_time(name) and len(name) > 1)
             and not _BOOKKEEPING.fullmatch(name.lower())
         ]
@@ -104,12 +135,21 @@ class Columns:
         return column, {"units": self.units[self.time]} if self.time in self.units else {}
 
     def snapshot(self, path: Path, table: Table, names: list[str], placer: Placer) -> Snapshot:
-        coords = {axis: self._numbers(path, table, name) for axis, name in self.axes.items()}
-        units = {axis: self.units[name] for axis, name in self.axes.items() if name in self.units}
+        def counts(name: str) -> bool:
+            return name not in self.units and is_index(self._numbers(path, table, name))
+
+        axes = find_axes(self.positions, counts) or self.axes
+        coords = {axis: self._numbers(path, table, name) for axis, name in axes.items()}
+        units = {a: {"units": self.units[name]} for a, name in axes.items() if name in self.units}
         place = placer(path, coords, units)
         fields = {name: table[self.index[name]] for name in names}
-        for flag, invalid in self.flags.items():
-            mask = invalid(self._numbers(path, table, flag))
+        marked = [
+            bad(table[self.index[n]] if n.lower() == "status" else self._numbers(path, table, n))
+            for n, bad in self.flags.items()
+        ]
+        if self.davis and self.vector:
+            marked.append(piv.placeholders([table[self.index[name]] for name in self.vector], 0))
+        for mask in marked:
             fields = {name: np.where(mask, np.nan, values) for name, values in fields.items()}
         attrs = {name: {"units": self.units[name]} if name in self.units else {} for name in names}
         return Snapshot(place.space, {name: place(v) for name, v in fields.items()}, attrs)

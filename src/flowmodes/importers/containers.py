@@ -3,8 +3,8 @@
 import math
 import re
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,22 @@ import numpy as np
 import psutil
 import xarray as xr
 
+from flowmodes.data.chunks import CheckedArray
+from flowmodes.data.store import open_zarr
 from flowmodes.errors import FlowmodesError
+from flowmodes.importers.formats import NETCDF, first_bytes
 from flowmodes.importers.names import is_time
+from flowmodes.importers.packing import Unpacked
 from flowmodes.importers.record import check_size
 
 _NUMERIC = "fiubc"
+_AS_STORED: dict[str, Any] = dict.fromkeys(
+    ("decode_times", "decode_timedelta", "mask_and_scale", "cache"), False
+)
+_SINCE_1970: dict[str, Any] = {
+    "units": "seconds since 1970-01-01",
+    "calendar": "proleptic_gregorian",
+}
 _MATLAB_NUMBERS = re.compile(r"double|single|u?int\d+|logical")
 
 
@@ -28,6 +39,7 @@ class Array:
     load: Callable[[], Any]  # returns something that takes NumPy's indices
     dims: tuple[str, ...] = ()  # empty, or "" for an axis, where the file names none
     attrs: dict[str, Any] = field(default_factory=dict)
+    flaw: str = ""  # why it cannot be read, which matters only if it is asked for
 
     @property
     def size(self) -> int:
@@ -51,6 +63,7 @@ def held(values: np.ndarray, dims: tuple[str, ...] = (), **attrs: Any) -> Array:
 class Contents:
     arrays: dict[str, Array] = field(default_factory=dict)  # by path within the file
     attrs: dict[str, Any] = field(default_factory=dict)
+    groups: dict[str, dict[str, Any]] = field(default_factory=dict)  # their attributes
     labels: dict[str, list[str]] = field(default_factory=dict)  # axes labelled with text
     matlab: bool = False
 
@@ -79,6 +92,8 @@ def _plain(attrs: Any) -> dict[str, Any]:
     plain = {}
     for key, value in attrs.items():
         array = np.asarray(value)
+        if array.dtype == object and all(isinstance(item, str) for item in array.flat):
+            array = array.astype(str)
         if array.dtype.kind == "S":
             array = np.char.decode(array, "utf-8", "replace")
         if array.dtype.kind in "fiubU" and array.size <= 64:
@@ -88,17 +103,27 @@ def _plain(attrs: Any) -> dict[str, Any]:
     return plain
 
 
-def _labelled(groups: dict[str, xr.Dataset], stack: ExitStack) -> Contents:
+def _stored(source: Any, dims: Iterable[str], attrs: Any, netcdf: bool = False) -> Array:
+    """An array whose attributes may scale its values and mark bad ones."""
+    load = partial(Unpacked, source, dict(attrs), netcdf)
+    return Array(source.shape, load, tuple(dims), _plain(attrs))
+
+
+def _labelled(groups: dict[str, xr.Dataset], stack: ExitStack, netcdf: bool = True) -> Contents:
     contents = Contents(attrs=_plain(groups["/"].attrs))
     for group, dataset in groups.items():
         stack.callback(dataset.close)
         bounds = {variable.attrs.get("bounds") for variable in dataset.variables.values()}
         for name, variable in dataset.variables.items():
-            dims = tuple(map(str, variable.dims))
+            dims, full = tuple(map(str, variable.dims)), f"{group}/{name}".lstrip("/")
             if variable.dtype.kind in _NUMERIC and name not in bounds:
-                lazy = partial(dataset.variables.get, name)
-                array = Array(variable.shape, lazy, dims, _plain(variable.attrs))
-                contents.arrays[f"{group}/{name}".lstrip("/")] = array
+                contents.arrays[full] = _stored(variable, dims, variable.attrs, netcdf)
+            elif is_time(str(name)) and len(dims) == 1:
+                with suppress(ValueError):  # dates as text, which WRF spells 2005-08-28_12:00:00
+                    text = np.char.replace(variable.values.astype(str), "_", "T")
+                    seconds = text.astype("datetime64[ms]").astype(float) / 1e3
+                    if ":" in text[0]:
+                        contents.arrays[full] = held(seconds, dims, **_SINCE_1970)
             elif dims == (name,) and variable.size <= 16:
                 contents.labels[dims[0]] = variable.values.astype(str).tolist()
     return contents
@@ -106,9 +131,11 @@ def _labelled(groups: dict[str, xr.Dataset], stack: ExitStack) -> Contents:
 
 def _netcdf(path: Path, stack: ExitStack, classic: bool) -> Contents:
     # Only scipy notices that a classic file is cut short; the C library pads it with zeros.
-    settings: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
     if classic:
-        return _labelled({"/": xr.open_dataset(path, engine="scipy", **settings)}, stack)
+        try:
+            return _labelled({"/": xr.open_dataset(path, engine="scipy", **_AS_STORED)}, stack)
+        except ValueError as error:
+            raise EOFError("it is shorter than its header declares") from error
     import netCDF4
 
     with netCDF4.Dataset(path) as root:
@@ -117,7 +144,7 @@ def _netcdf(path: Path, stack: ExitStack, classic: bool) -> Contents:
         size = sum(v.size * v.dtype.itemsize for v in root.variables.values() if v.dtype is not str)
         if root.disk_format == "NETCDF3" and size > path.stat().st_size:
             raise EOFError("it is shorter than its header declares")
-    return _labelled(xr.open_groups(path, engine="netcdf4", **settings), stack)
+    return _labelled(xr.open_groups(path, engine="netcdf4", **_AS_STORED), stack)
 
 
 def _zarr(path: Path, stack: ExitStack) -> Contents:
@@ -126,6 +153,7 @@ def _zarr(path: Path, stack: ExitStack) -> Contents:
     root = zarr.open(path, mode="r")
     members = root.members(max_depth=None) if isinstance(root, zarr.Group) else [("", root)]
     contents, named = Contents(attrs=_plain(root.attrs)), isinstance(root, zarr.Group)
+    groups = [""]
     for name, node in members:
         if isinstance(node, zarr.Array):
             check_size(f"{path}: {name}", max(node.shape, default=1))
@@ -133,14 +161,14 @@ def _zarr(path: Path, stack: ExitStack) -> Contents:
             dims = dims or node.attrs.get("_ARRAY_DIMENSIONS", ())
             named &= bool(dims) or not node.shape
             if node.dtype.kind in _NUMERIC:
-                lazy = partial(lambda array: array, node)
-                contents.arrays[name] = Array(node.shape, lazy, tuple(dims), _plain(node.attrs))  # type: ignore[arg-type]
+                load = partial(Unpacked, CheckedArray(node), dict(node.attrs), False)
+                contents.arrays[name] = Array(node.shape, load, tuple(dims), _plain(node.attrs))  # type: ignore[arg-type]
+        else:
+            groups.append(name)
     if not named:
         return contents
-    groups = xr.open_groups(
-        path, engine="zarr", consolidated=False, decode_times=False, decode_timedelta=False
-    )
-    return _labelled(groups, stack)
+    opened = {f"/{name}": open_zarr(path, group=name or None, **_AS_STORED) for name in groups}
+    return _labelled(opened, stack, netcdf=False)
 
 
 def _hdf5(path: Path, stack: ExitStack, matlab: bool) -> Contents:
@@ -156,6 +184,8 @@ def _hdf5(path: Path, stack: ExitStack, matlab: bool) -> Contents:
         for key, value in attrs.items():
             if is_time(key) and np.size(value) == 1 and np.asarray(value).dtype.kind in "fiu":
                 contents.arrays[f"{name}/{key}".lstrip("/")] = held(np.asarray(value))
+        if isinstance(node, h5py.Group):
+            contents.groups[name] = attrs
         if not isinstance(node, h5py.Dataset) or name.startswith("#") or not node.size:
             return
         if matlab and node.dtype == h5py.ref_dtype:
@@ -170,10 +200,10 @@ def _hdf5(path: Path, stack: ExitStack, matlab: bool) -> Contents:
             blank = [size for dim, size in zip(dims, node.shape, strict=True) if not dim]
             if len(dims) > 2 and blank in ([2], [3]):
                 dims = tuple(dim or "component" for dim in dims)
-            contents.arrays[name] = Array(node.shape, lambda: node, dims, attrs)
+            contents.arrays[name] = _stored(node, dims, node.attrs)
             for label, axis in zip(dims, node.dims, strict=True):
                 if len(axis) and label != Path(axis[0].name).name:
-                    contents.arrays[label] = Array(axis[0].shape, partial(axis.__getitem__, 0))
+                    contents.arrays[label] = _stored(axis[0], (), axis[0].attrs)
         elif attrs.get("MATLAB_class") != "char":
             contents.arrays[name] = Array(node.shape[::-1], lambda: _Reversed(node))
 
@@ -222,7 +252,7 @@ def _npy_header(path: Path, file: Any, name: str) -> tuple[tuple[int, ...], np.d
     first = np.lib.format.read_magic(file) == (1, 0)
     read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
     shape, _, dtype = read(file)
-    check_size(f"{path}: {name}", 1, values=math.prod(shape))
+    check_size(f"{path}: {name}", math.prod(shape) // max((1, *shape)))
     return shape, dtype
 
 
@@ -262,17 +292,14 @@ def _numpy(path: Path, stack: ExitStack) -> Contents:
 def open_contents(path: Path) -> Iterator[Contents]:
     """List a file's numeric arrays. They can be loaded while the block runs."""
     with ExitStack() as stack:
-        suffix, magic = path.suffix.lower(), b""
-        if path.is_file():
-            with path.open("rb") as file:
-                magic = file.read(16)
+        suffix, magic = path.suffix.lower(), first_bytes(path)
         if path.is_dir():
             yield _zarr(path, stack)
         elif suffix in (".npy", ".npz"):
             yield _numpy(path, stack)
         elif suffix == ".mat" and not magic.startswith((b"MATLAB 7.3", b"\x89HDF")):
             yield _matlab5(path)
-        elif magic.startswith(b"CDF") or suffix in (".nc", ".nc4", ".cdf"):
-            yield _netcdf(path, stack, classic=magic.startswith((b"CDF\x01", b"CDF\x02")))
+        elif magic.startswith(NETCDF) or suffix in (".nc", ".nc4", ".cdf"):
+            yield _netcdf(path, stack, classic=magic.startswith(NETCDF[:2]))
         else:
             yield _hdf5(path, stack, matlab=suffix == ".mat")

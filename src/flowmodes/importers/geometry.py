@@ -1,22 +1,31 @@
 """The grid or points that an array's space axes stand for, flattened ones included."""
 
 import math
+import re
 from collections.abc import Callable
 
 import numpy as np
 
 from flowmodes.data.store import CELL_SIZE
-from flowmodes.importers.axes import COMPONENT, TIME, Evidence, Roles, role_of
+from flowmodes.importers.axes import Roles, in_space, role_of
 from flowmodes.importers.containers import Array
+from flowmodes.importers.evidence import Evidence
 from flowmodes.importers.grid import Coords, Placement, Placer, from_axes
-from flowmodes.importers.record import POINT, Space
+from flowmodes.importers.record import POINT, Attrs, Space
 
 # The wrong order must be this much rougher than the right one for the values to decide.
 _ROUGHER = 1.5
+_STORAGE = re.compile(
+    r"_.*|[A-Z_]+|valid_.*|actual_range|missing_value|scale_factor|add_offset|bounds|coordinates"
+)
 
 
-def _units(coords: dict[str, Array]) -> dict[str, str]:
-    return {axis: str(c.attrs["units"]) for axis, c in coords.items() if "units" in c.attrs}
+def _attrs(coords: dict[str, Array]) -> Attrs:
+    """What describes each coordinate, without what tells how its file stored it."""
+    return {
+        axis: {key: value for key, value in coord.attrs.items() if not _STORAGE.fullmatch(key)}
+        for axis, coord in coords.items()
+    }
 
 
 def _lines(coords: dict[str, Array]) -> Coords | None:
@@ -63,12 +72,12 @@ class Geometry:
     def _unflattened(
         self, evidence: Evidence, size: int, sample: Callable[[], np.ndarray], matlab: bool
     ) -> Placement:
-        options, units = evidence.options, _units(evidence.coords)
+        options, attrs = evidence.options, _attrs(evidence.coords)
         lines = _lines(evidence.coords)
         if lines is None:
             order = options.order or ("F" if matlab else "C")
             points = {a: c.values().ravel(order) for a, c in evidence.coords.items()}  # type: ignore[arg-type]
-            return self.placer(evidence.path, points, units)
+            return self.placer(evidence.path, points, attrs)
         if not options.shape and math.prod(map(len, lines.values())) != size:
             lines.pop("z", None)
         lengths = list(options.shape or [len(line) for line in lines.values()][::-1])
@@ -77,7 +86,8 @@ class Geometry:
                 f"the positions of its {size} points are unknown",
                 f"Give a --shape NY,NX with {size} points, or add arrays x and y.",
             )
-        given = [r for r in map(role_of, options.dims) if r not in (TIME, COMPONENT, POINT)]
+        roles = tuple(map(role_of, options.dims))
+        given = [roles[axis] for axis in in_space(roles) if roles[axis] != POINT]
         usual = list(lines)[::-1] if len(lines) == len(lengths) else list("zyx"[-len(lengths) :])
         names = given if options.shape and len(given) == len(lengths) else usual
         coords = {}
@@ -92,7 +102,7 @@ class Geometry:
             plain = sum(length > 1 for length in lengths) < 2
             self.order = options.order or ("C" if plain else None)
             self.order = self.order or self._find_order(evidence, lengths, sample(), matlab)
-        return from_axes(evidence.path, coords, units, self.order)
+        return from_axes(evidence.path, coords, attrs, self.order)
 
     def _at_points(self, evidence: Evidence, shape: tuple[int, ...]) -> Placement | None:
         """Coordinates that are given for every value: a meshgrid or a list of points."""
@@ -106,21 +116,21 @@ class Geometry:
         points = {axis: values.ravel() for axis, values in points.items()}
         sizes = evidence.arrays.get(CELL_SIZE)
         if sizes and sizes.shape == shape:
-            return Placement(Space(points, True, _units(coords), cell_size=sizes.values().ravel()))
-        return self.placer(evidence.path, points, _units(coords))
+            return Placement(Space(points, True, _attrs(coords), cell_size=sizes.values().ravel()))
+        return self.placer(evidence.path, points, _attrs(coords))
 
     def place(
         self,
         evidence: Evidence,
-        lead: Array,
         roles: Roles,
         sample: Callable[[], np.ndarray],
         matlab: bool,
+        staggered: bool,
     ) -> Placement:
-        """Where the values of one snapshot of `lead` lie. `sample` reads such a snapshot."""
-        axes = [axis for axis, role in enumerate(roles) if role not in (TIME, COMPONENT, "")]
+        """Where the values of one snapshot of the field lie. `sample` reads such a snapshot."""
+        lead, axes = evidence.arrays[evidence.field], in_space(roles)
         shape = tuple(lead.shape[axis] for axis in axes)
-        own = [evidence.arrays.get(lead.dims[axis]) if lead.dims else None for axis in axes]
+        own = [evidence.own(lead.dims[axis]) if lead.dims else None for axis in axes]
         on_axes = all(coord and len(coord.shape) == 1 for coord in own) or any(
             axis not in "xyz" and len(c.extent) > 1 for axis, c in evidence.coords.items()
         )
@@ -139,9 +149,14 @@ class Geometry:
                 continue
             found[name] = coord
             values = coord.values()
+            if staggered and values.ndim > 1:
+                values = (_lines({name: coord}) or {}).get(name, values)
             if values.shape == (size,):
                 coords[name] = values
-            elif values.ndim == 1 and values.size in shape:
+            elif staggered and values.shape == (size - 1,) != (1,):
+                padded = np.pad(values, 1, "reflect", reflect_type="odd")
+                coords[name] = (padded[1:] + padded[:-1]) / 2  # the faces around these centres
+            elif values.ndim == 1 and values.size in shape and not staggered:
                 evidence.stop(
                     f"{name} has {values.size} values, but the axis called {name} has {size}",
                     "Check the order of the names in --dims.",
@@ -151,4 +166,4 @@ class Geometry:
             else:
                 del found[name]
                 evidence.options.note(f"{name} does not fit its axis, so points are numbered.")
-        return from_axes(evidence.path, coords, _units(found))
+        return from_axes(evidence.path, coords, _attrs(found))

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from flowmodes.errors import FlowmodesError
-from flowmodes.importers.record import Space, floats
+from flowmodes.importers.names import direction
+from flowmodes.importers.record import Attrs, Space, floats
 
 Coords = dict[str, np.ndarray]
 
@@ -45,7 +46,7 @@ def _require_finite(path: Path, coords: Coords) -> None:
             )
 
 
-def from_axes(path: Path, coords: Coords, units: dict[str, str], order: str = "C") -> Placement:
+def from_axes(path: Path, coords: Coords, attrs: Attrs, order: str = "C") -> Placement:
     """Place an array that has one coordinate for each axis, making every axis ascend."""
     _require_finite(path, coords)
     ranks = {axis: np.argsort(values, kind="stable") for axis, values in coords.items()}
@@ -55,15 +56,15 @@ def from_axes(path: Path, coords: Coords, units: dict[str, str], order: str = "C
             raise FlowmodesError(f"{path}: the coordinate {axis} repeats a value. Correct it.")
     shape = [len(values) for values in axes.values()]
     plane: dict[str, float] = {}
-    for axis in sorted(axes, key=lambda axis: axis != "z"):
+    for axis in sorted(axes, key=lambda axis: direction(axis) != "z"):
         if len(axes[axis]) == 1 and len(axes) > 2:
             plane[axis] = float(axes.pop(axis)[0])
     if not 1 <= len(axes) <= 3:
         raise FlowmodesError(
             f"{path} has {len(axes)} space axes ({', '.join(axes)}); a store takes one to three. "
-            "Name the axes with --dims, where one may be time and one component."
+            "Name the axes with --dims, where one may be time, one component and one trajectory."
         )
-    space = Space(axes, units=units, plane=plane)
+    space = Space(axes, attrs=attrs, plane=plane)
     if order == "C" and all((np.diff(rank) > 0).all() for rank in ranks.values()):
         return Placement(space)
     index = np.arange(math.prod(shape))
@@ -83,9 +84,7 @@ def _grid_lines(values: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     return ways
 
 
-def from_points(
-    path: Path, coords: Coords, units: dict[str, str], min_fill: float = 0.5
-) -> Placement:
+def from_points(path: Path, coords: Coords, attrs: Attrs, min_fill: float = 0.5) -> Placement:
     """Place values listed in any order: on a grid if they fill `min_fill` of one, else as points.
 
     `coords` runs from the fastest axis, x, to the slowest.
@@ -111,8 +110,8 @@ def from_points(
         edges = sum(np.diff(filled, axis=axis).sum() for axis in range(len(shape)))
         if filled.sum() == count and edges <= MAX_EDGES * filled.size * len(shape):
             grid = {axis: lines for axis, (lines, _) in zip(axes, way, strict=True)}
-            return Placement(Space(grid, units=units, plane=plane), source)
-    return Placement(Space(coords, scattered=True, units=units, plane=plane))
+            return Placement(Space(grid, attrs=attrs, plane=plane), source)
+    return Placement(Space(coords, scattered=True, attrs=attrs, plane=plane))
 
 
 def spacing(values: np.ndarray) -> np.ndarray:
@@ -158,13 +157,13 @@ class Placer:
     def __init__(self) -> None:
         self._last: tuple[Coords, Placement] | None = None
 
-    def __call__(self, path: Path, coords: Coords, units: dict[str, str]) -> Placement:
+    def __call__(self, path: Path, coords: Coords, attrs: Attrs) -> Placement:
         if last := self._last:
             known, placement = last
-            same = known.keys() == coords.keys() and placement.space.units == units
+            same = known.keys() == coords.keys() and placement.space.attrs == attrs
             if same and all(np.array_equal(known[axis], coords[axis]) for axis in coords):
                 return placement
-        placement = from_points(path, coords, units)
+        placement = from_points(path, coords, attrs)
         if placement.space.scattered:
             points = np.column_stack(list(coords.values()))
             if 2 * len(np.unique(points, axis=0)) <= len(points):

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from flowmodes.errors import FlowmodesError
+from flowmodes.importers.formats import NEK_FIELD
 from flowmodes.importers.options import Options
 from flowmodes.importers.record import Part, check_size, reading
-from flowmodes.importers.sources import NEK_FIELD
 
 try:
     import pyvista as pv

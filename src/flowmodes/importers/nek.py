@@ -12,11 +12,11 @@ import numpy as np
 import pyvista as pv
 
 from flowmodes.errors import FlowmodesError
+from flowmodes.importers.formats import NEK_FIELD
 from flowmodes.importers.mesh_fields import MeshFields
 from flowmodes.importers.names import components, listing
 from flowmodes.importers.options import Options
 from flowmodes.importers.record import Part, check_size, reading
-from flowmodes.importers.sources import NEK_FIELD
 
 _MESH = "mesh"
 _NAMES = {"X": _MESH, "U": "Velocity", "P": "Pressure", "T": "Temperature"}

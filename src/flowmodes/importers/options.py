@@ -1,8 +1,10 @@
 """The options of an import, from command-line text or Python values."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +32,7 @@ class Options:
     outliers: str | None = None
     # What the import chose or left out. It is saved in the store and shown in the summary.
     notes: list[str] = field(default_factory=list, init=False)
+    cleanup: ExitStack = field(default_factory=ExitStack, init=False)  # closes what stays open
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Options":
@@ -67,8 +70,9 @@ class Options:
 
 def matches(wanted: str, names: list[str]) -> list[str]:
     """The variable of that name, else the components of that vector, else in any letter case."""
-    name = re.escape(wanted)
-    for flags in (re.NOFLAG, re.IGNORECASE):
+    # A store spells pass2/u and U:0 with an underscore.
+    spellings = re.escape(wanted), "[\\W_]".join(map(re.escape, re.split(r"[/:_]", wanted)))
+    for name, flags in itertools.product(spellings, (re.NOFLAG, re.IGNORECASE)):
         for pattern in (name, name + r"[_:][xyz0-8]"):
             if found := [n for n in names if re.fullmatch(pattern, n, flags)]:
                 return found
@@ -115,7 +119,7 @@ def _bounds(value: Any) -> Bounds:
     for axis, (low, high) in value.items():
         low = -math.inf if low in ("", None) else float(low)
         high = math.inf if high in ("", None) else float(high)
-        _require(low <= high)
+        _require(not math.isnan(low) and not math.isnan(high))
         bounds["time" if axis.lower() in ("t", "time") else axis] = (low, high)
     return bounds
 

@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import shlex
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+import zarr
 from tqdm import tqdm
 
 from flowmodes.data.store import open_zarr
@@ -18,25 +20,38 @@ from flowmodes.errors import FlowmodesError
 from flowmodes.files import atomic, refuse_existing
 from flowmodes.importers import piv, region
 from flowmodes.importers.grid import Placement, align
-from flowmodes.importers.names import velocities
+from flowmodes.importers.names import listing, velocities
 from flowmodes.importers.options import Options
-from flowmodes.importers.record import THREADS, Fields, Part, Snapshot, Space, reading
+from flowmodes.importers.record import (
+    THREADS,
+    TIME,
+    TRAJECTORY,
+    Attrs,
+    Fields,
+    Part,
+    Snapshot,
+    Space,
+    reading,
+)
 from flowmodes.importers.resample import Interpolation, onto_grid
-from flowmodes.importers.sources import find_files
-from flowmodes.importers.summary import NOTES
-from flowmodes.importers.timeline import Track, arrange
+from flowmodes.importers.sources import find_files, protect
+from flowmodes.importers.staggered import centring
+from flowmodes.importers.summary import NOTES, TRAJECTORIES
+from flowmodes.importers.timeline import Track, arrange, trajectories
 from flowmodes.importers.writer import StoreWriter
 
+_NOT_CARRIED = (NOTES, TRAJECTORIES, "coordinates")
 _READ_AHEAD_BYTES = 2**25  # larger files are read one at a time
+Piece = tuple[Path, Snapshot]  # the fields of one instant that share a file and their points
 
 
-def _read(part: Part, indices: list[int], names: list[str]) -> Iterator[tuple[Path, Snapshot]]:
+def _read(part: Part, indices: list[int], names: list[str]) -> Iterator[list[Piece]]:
     with reading(part.path):
         for snapshot in part.read(indices, names):
-            yield part.path, snapshot
+            yield [(part.path, piece) for piece in (snapshot, *snapshot.beside)]
 
 
-def _snapshots(track: Track, threads: int) -> Generator[tuple[Path, Snapshot]]:
+def _snapshots(track: Track, threads: int) -> Generator[list[Piece]]:
     """A track's snapshots in order. With threads, a few files are parsed ahead."""
     runs = itertools.groupby(
         zip(track.part.tolist(), track.index.tolist(), strict=True), lambda p: p[0]
@@ -47,7 +62,7 @@ def _snapshots(track: Track, threads: int) -> Generator[tuple[Path, Snapshot]]:
             yield from read
         return
     with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[list[tuple[Path, Snapshot]]]] = deque()
+        pending: deque[Future[list[list[Piece]]]] = deque()
         for read in reads:
             pending.append(pool.submit(list, read))
             if len(pending) > 2 * threads:
@@ -61,7 +76,7 @@ class _Checker:
 
     def __init__(self, path: Path, first: Snapshot) -> None:
         self.path, self.space = path, first.space
-        self.attrs: dict[str, dict[str, Any]] = {}
+        self.attrs: Attrs = {}
         self._last = first.space, Placement(first.space)
 
     def __call__(self, path: Path, snapshot: Snapshot) -> Fields:
@@ -83,12 +98,47 @@ class _Checker:
         return {name: self._last[1](values) for name, values in snapshot.fields.items()}
 
 
+def _joiner(
+    first: list[Piece], velocity: dict[str, str], periodic: list[str], options: Options
+) -> tuple[Space, Callable[[list[Piece]], Fields]]:
+    """The space that the pieces of a snapshot have in common, and how they get there."""
+    spaces = {name: snapshot.space for _, snapshot in first for name in snapshot.fields}
+    common = first[0][1].space
+    odd = [
+        (p, s)
+        for p, s in first
+        if not align(s.space, common) or s.space.plane.keys() != common.plane.keys()
+    ]
+    move = centring(spaces, velocity, periodic) if odd else None
+    if not move and (odd := [piece for piece in odd if not align(piece[1].space, common)]):
+        (path, other), names = odd[0], first[0][1].fields
+        raise FlowmodesError(
+            f"{path} has {listing(other.fields)} on {other.space}, but {first[0][0]} has "
+            f"{listing(names)} on {common}. Choose variables on one grid, as in "
+            f"--vars {shlex.quote(','.join(names))}."
+        )
+    checks = [_Checker(*(piece if move else first[0])) for piece in first]
+    for note in move.notes if move else ():
+        options.note(note)
+
+    def join(row: list[Piece]) -> Fields:
+        pairs = zip(checks, row, strict=False)
+        fields = {name: v for check, piece in pairs for name, v in check(*piece).items()}
+        if move and options.missing is not None:  # before a placeholder is mixed with values
+            fields = {
+                n: np.where(v == options.missing, np.nan, v) if n in velocity else v
+                for n, v in fields.items()
+            }
+        return move(fields) if move else fields
+
+    return move.space if move else common, join
+
+
 class _Cleaner:
     """Applies --missing and --outliers, and counts what they change."""
 
-    def __init__(self, space: Space, attrs: dict[str, dict[str, Any]], options: Options) -> None:
-        self.options, self.counts = options, Counter[str]()
-        self.vector = velocities(attrs) or list(attrs)
+    def __init__(self, space: Space, vector: list[str], options: Options) -> None:
+        self.options, self.vector, self.counts = options, vector, Counter[str]()
         if options.outliers and len(space.shape) < 2:
             raise FlowmodesError(f"--outliers needs a grid of two or three axes, not {space}.")
 
@@ -118,7 +168,10 @@ def _cuts(space: Space, options: Options, sliced: bool) -> list[Placement | Inte
     if options.slice and not sliced:
         steps.append(region.nearest_plane(space, *options.slice))
         space = steps[-1].space
-    bounds = {axis: span for axis, span in options.crop.items() if axis != "time"}
+    bounds = {axis: span for axis, span in options.crop.items() if axis not in (TIME, TRAJECTORY)}
+    turns, bounds = region.turned(space, bounds)
+    steps += turns
+    space = steps[-1].space if steps else space
     if options.grid:
         steps.append(onto_grid(space, options.grid, bounds))
     elif bounds:
@@ -132,34 +185,36 @@ def _write(draft: Path, family: str, parts: list[Part], options: Options) -> Non
     threads = THREADS if family == "tables" else 1
     with ExitStack() as stack:
         streams = [stack.enter_context(closing(_snapshots(track, threads))) for track in tracks]
-        rows = zip(*streams, strict=True)
-        first = next(rows)
-        check = _Checker(*first[0])
+        rows = (list(itertools.chain(*row)) for row in zip(*streams, strict=True))
+        first, source = next(rows), tracks[0].parts[0].attrs
         attrs = {name: own for _, snapshot in first for name, own in snapshot.attrs.items()}
-        clean = _Cleaner(check.space, attrs, options)
-        cuts = _cuts(check.space, options, sliced=family == "meshes")
-        space = cuts[-1].space if cuts else check.space
+        velocity = velocities(attrs, first[0][1].space.coords)
+        whole, join = _joiner(first, velocity, region.listed(source, "periodic"), options)
+        clean = _Cleaner(whole, list(velocity or attrs), options)
+        cuts = _cuts(whole, options, sliced=family == "meshes")
+        space = cuts[-1].space if cuts else whole
 
         writer = None
         # The bar shows only once an import has taken a second.
         bar = tqdm(total=len(times), unit=" snapshots", delay=1, leave=False, mininterval=0.5)
         stack.enter_context(bar)
         for row in itertools.chain([first], rows):
-            fields = clean(
-                {n: v for path, snapshot in row for n, v in check(path, snapshot).items()}
-            )
+            fields = clean(join(row))
             for cut in cuts:
                 fields = {name: cut(values) for name, values in fields.items()}
-            writer = writer or StoreWriter(draft, Snapshot(space, fields, attrs), times, time_attrs)
+            writer = writer or StoreWriter(
+                draft, Snapshot(space, fields, attrs), times, time_attrs, velocity
+            )
             writer.append(fields)
             bar.update()
     assert writer is not None
     if space.plane:
         plane = ", ".join(f"{axis} = {position:g}" for axis, position in space.plane.items())
         options.note(f"The points lie at {plane}.")
-    notes = options.notes + [f"{count:,} {change}." for change, count in clean.counts.items()]
-    kept = region.symmetries(tracks[0].parts[0].attrs, check.space, space)
-    writer.finish(kept | ({NOTES: notes} if notes else {}))
+    changes = [f"{count:,} {change}." for change, count in clean.counts.items()]
+    source = {k: v for k, v in source.items() if not k.startswith("_") and k not in _NOT_CARRIED}
+    notes = options.notes + writer.notes + changes
+    writer.finish(region.symmetries(source, whole, space) | ({NOTES: notes} if notes else {}))
 
 
 def import_files(
@@ -168,11 +223,12 @@ def import_files(
     *,
     overwrite: bool = False,
     **options: Any,
-) -> xr.Dataset:
+) -> xr.Dataset | dict[str, xr.Dataset]:
     """Turn files, folders or patterns into the Zarr store `out`, and return it, opened lazily.
 
     The options are those of `flowmodes import`, as text or as Python values: `vars=["u", "v"]`,
-    `dims="time,y,x"`, `crop={"x": (0, 5)}`, `grid=(192, 96)`, `dt=5e-4`.
+    `dims="time,y,x"`, `crop={"x": (0, 5)}`, `grid=(192, 96)`, `dt=5e-4`. Several trajectories
+    become a store each, inside `out`, and are returned by their names.
     """
     parsed = Options.parse(options)
     target = Path(out).expanduser().resolve()
@@ -183,7 +239,19 @@ def import_files(
     # Imported on use: the mesh libraries are an extra, and slow to load.
     reader = importlib.import_module(f"flowmodes.importers.{family}")
     scan: Callable[[list[Path], Options], list[Part]] = reader.scan
-    parts = scan(paths, parsed)
-    with atomic(target) as draft:
-        _write(draft, family, parts, parsed)
-    return open_zarr(target)
+    with parsed.cleanup:
+        runs = trajectories(scan(paths, parsed), parsed)
+        draft = parsed.cleanup.enter_context(atomic(target))
+        names = [f"{target.stem}_{number:0{len(str(max(runs)))}}" for number in runs]
+        if len(runs) == 1:
+            _write(draft, family, runs[min(runs)], parsed)
+        else:
+            zarr.create_group(draft, attributes={TRAJECTORIES: names})
+            for name, parts in zip(names, runs.values(), strict=True):
+                _write(draft / f"{name}.zarr", family, parts, parsed)
+        # Something may have taken the name while the files were read.
+        refuse_existing(target, overwrite)
+        protect([], target)
+    if len(runs) == 1:
+        return open_zarr(target)
+    return {name: open_zarr(target / f"{name}.zarr") for name in names}

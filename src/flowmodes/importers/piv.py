@@ -1,6 +1,7 @@
-"""The two common faults of PIV: placeholder vectors and spurious ones."""
+"""Bad vectors: those that their writer marked, placeholders, and spurious ones."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,6 +12,38 @@ NOISE = 0.1
 MIN_NEIGHBOURS = 3
 
 _OFFSETS = [(row, column) for row in range(3) for column in range(3) if (row, column) != (1, 1)]
+
+Mark = Callable[[np.ndarray], np.ndarray]  # from a flag's values to where the vectors are bad
+
+_MARKS: dict[str, Mark] = {
+    r"isvalid|vtkvalidpointmask": lambda valid: valid == 0,  # DaVis, ParaView
+    r"isnan\??|civ\d_ff": lambda bad: bad != 0,  # PIVlab, UVMAT
+    # PIVlab. Its types 2 and 3 are replaced vectors, and NaN where none was found.
+    r"vector[ _]type|(.*_)?typevector.*": lambda kind: kind == 0,
+}
+# Elsewhere a `mask` of 1 may mean valid, so these count only in OpenPIV's own layout.
+_OPENPIV = re.compile(r"x y u v( sig2noise| s2n)? (flags|mask)\b|.*\b(flags mask|mask flags)\b")
+
+
+def mark(name: str) -> Mark | None:
+    """How a variable of this name marks bad vectors in any kind of file."""
+    return next((bad for flag, bad in _MARKS.items() if re.fullmatch(flag, name.lower())), None)
+
+
+def _dantec(status: np.ndarray) -> np.ndarray:
+    """Rejected (1), disabled (4) and the like; not valid (0) or substituted (16)."""
+    good = ("Valid", "Substituted") if status.dtype == object else (0, 16)
+    return (status != good[0]) & (status != good[1])
+
+
+def column_marks(names: Sequence[str], dantec: bool) -> dict[str, Mark]:
+    """The columns of a table that mark bad vectors."""
+    own: dict[str, Mark] = {"chc": lambda code: code <= 0}  # TSI Insight
+    if dantec:
+        own["status"] = _dantec
+    if _OPENPIV.match(" ".join(names).lower()):
+        own["flags"] = own["mask"] = lambda flag: flag > 0
+    return {name: bad for name in names if (bad := mark(name) or own.get(name.lower()))}
 
 
 def placeholders(components: Sequence[np.ndarray], value: float) -> np.ndarray:

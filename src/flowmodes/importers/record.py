@@ -11,13 +11,12 @@ import numpy as np
 
 from flowmodes.errors import FlowmodesError
 
-POINT = "point"
-MAX_POINTS = 2**28
+TIME, POINT, COMPONENT, TRAJECTORY = "time", "point", "component", "trajectory"
 MAX_SNAPSHOTS = 10**7
-MAX_VALUES = 10**11
 THREADS = min(4, os.cpu_count() or 1)
 
 Fields = dict[str, np.ndarray]
+Attrs = dict[str, dict[str, Any]]  # for each field or coordinate
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +25,7 @@ class Space:
 
     coords: dict[str, np.ndarray]
     scattered: bool = False
-    units: dict[str, str] = field(default_factory=dict)
+    attrs: Attrs = field(default_factory=dict)
     # Coordinates that all points share, such as the z of a plane.
     plane: dict[str, float] = field(default_factory=dict)
     cell_size: np.ndarray | None = None
@@ -51,7 +50,9 @@ class Space:
 class Snapshot:
     space: Space
     fields: Fields
-    attrs: dict[str, dict[str, Any]]  # for each field
+    attrs: Attrs
+    # On a staggered grid, the fields of the same instant that lie elsewhere.
+    beside: list["Snapshot"] = field(default_factory=list)
 
 
 @dataclass
@@ -66,15 +67,19 @@ class Part:
     times: np.ndarray | None = None
     time_attrs: dict[str, str] = field(default_factory=dict)
     attrs: dict[str, Any] = field(default_factory=dict)
+    # Single numbers in its header, among which may be its time or the time step.
+    scalars: dict[str, float] = field(default_factory=dict)
+    trajectory: int | None = None  # its place in a file that holds several runs
 
 
-def check_size(what: object, points: int, snapshots: int = 1, values: int = 0) -> None:
+def check_size(what: object, points: int, snapshots: int = 1) -> None:
     """Refuse a declared size before anything of that size is read or allocated."""
-    for size, limit, unit in (
-        (points, MAX_POINTS, "values in a snapshot"),
-        (snapshots, MAX_SNAPSHOTS, "snapshots"),
-        (max(values, points * snapshots), MAX_VALUES, "values"),
-    ):
+    limits = [(snapshots, MAX_SNAPSHOTS, "snapshots")]
+    if points > 2**24:  # training's limit comes with PyTorch, which an import otherwise spares
+        from flowmodes.data.views import MAX_SNAPSHOT_VALUES
+
+        limits.insert(0, (points, MAX_SNAPSHOT_VALUES, "values in a snapshot"))
+    for size, limit, unit in limits:
         if size > limit:
             raise FlowmodesError(
                 f"{what} declares {size:,} {unit}; the limit is {limit:,}. "
@@ -84,22 +89,25 @@ def check_size(what: object, points: int, snapshots: int = 1, values: int = 0) -
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Name the file in whatever its library raises: they share no type for a damaged file."""
+    """Name the file in whatever its library raises, which seldom tells damage from a variant."""
     try:
         yield
-    except (FlowmodesError, MemoryError):
+    except (FlowmodesError, MemoryError, PermissionError):
         raise
     except Exception as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+        if isinstance(error, EOFError) or "truncated" in cause:
+            advice = "It is truncated: copy or export it again"
+        else:
+            advice = "If the program that wrote it opens it, export it in another format"
         raise FlowmodesError(
-            f"{path} cannot be read; it may be truncated or damaged ({cause}). "
-            "Export it again, or leave it out."
+            f"{path} cannot be read ({cause}). {advice}, or leave it out."
         ) from error
 
 
 def floats(values: np.ndarray) -> np.ndarray:
     """Single precision stays single; all else becomes double, so that no digit is lost."""
     if values.dtype.kind == "c":
-        raise TypeError("its values are complex")
+        raise np.exceptions.ComplexWarning("its values are complex")
     single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
     return np.asarray(values, dtype=np.float32 if single else np.float64)

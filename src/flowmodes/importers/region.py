@@ -9,17 +9,50 @@ import numpy as np
 
 from flowmodes.errors import FlowmodesError
 from flowmodes.importers.grid import Placement, spacing
+from flowmodes.importers.names import direction
 from flowmodes.importers.options import Bounds
 from flowmodes.importers.record import Space
 
-SYMMETRIES = ("mirror", "periodic", "walls", "re_tau")
-
 
 def axis_of(space: Space, name: str, option: str) -> str:
-    axis = next((axis for axis in space.coords if axis.lower() == name.lower()), None)
+    exact = (axis for axis in space.coords if axis.lower() == name.lower())
+    axis = next(exact, next((a for a in space.coords if direction(a) == direction(name)), None))
     if axis is None:
         raise FlowmodesError(f"{option}: there is no axis {name}. The data is on {space}.")
     return axis
+
+
+def _is_longitude(space: Space, axis: str) -> bool:
+    attrs = space.attrs.get(axis, {})
+    east = re.fullmatch(r"degrees?_?e(ast)?", str(attrs.get("units")), re.IGNORECASE)
+    return (
+        bool(east)
+        or axis.lower() in ("lon", "longitude")
+        or attrs.get("standard_name") == "longitude"
+    )
+
+
+def turned(space: Space, bounds: Bounds) -> tuple[list[Placement], Bounds]:
+    """Count longitudes so that a range across 0 or 180 is of one piece: 350:10 is -10:10."""
+    steps, bounds = [], {axis_of(space, name, "--crop"): span for name, span in bounds.items()}
+    for axis, (low, high) in bounds.items():
+        if not _is_longitude(space, axis) or not math.isfinite(high - low):
+            continue
+        low, high = bounds[axis] = low - 360 * (low > high), high
+        values = space.coords[axis]
+        if values.min() <= low and high <= values.max():
+            continue
+        inside = (values >= low) & (values <= high)
+        values = np.where(
+            inside, values, values + 360 * np.round(((low + high) / 2 - values) / 360)
+        )
+        source = np.arange(math.prod(space.shape)).reshape(space.shape)
+        if not space.scattered:
+            values, order = np.unique(values, return_index=True)
+            source = source.take(order, space.dims.index(axis))
+        space = replace(space, coords=space.coords | {axis: values})
+        steps.append(Placement(space, source))
+    return steps, bounds
 
 
 def crop(space: Space, bounds: Bounds) -> Placement:
@@ -59,9 +92,13 @@ def nearest_plane(space: Space, name: str, position: float) -> Placement:
     return Placement(plane, np.moveaxis(source, space.dims.index(axis), 0)[index].copy())
 
 
+def listed(attrs: dict[str, Any], key: str) -> list[str]:
+    return re.findall(r"\w+", str(attrs.get(key, "")))
+
+
 def symmetries(attrs: dict[str, Any], whole: Space, cut: Space) -> dict[str, Any]:
-    """The symmetries of a flow that still hold for a part of it."""
-    kept = {key: attrs[key] for key in SYMMETRIES if key in attrs}
+    """A flow's attributes, with those of its symmetries that still hold for a part of it."""
+    kept = dict(attrs)
     if cut is whole:
         return kept
     both = [(axis, whole.coords[axis], new) for axis, new in cut.coords.items()]
@@ -72,8 +109,7 @@ def symmetries(attrs: dict[str, Any], whole: Space, cut: Space) -> dict[str, Any
         if abs(new.min() + new.max() - old.min() - old.max()) <= 1e-4 * np.ptp(old)
     }
     for key, valid in (("periodic", unchanged), ("mirror", centred)):
-        axes = re.findall(r"\w+", str(kept.get(key, "")))
-        kept[key] = [axis for axis in axes if axis in valid]
+        kept[key] = [axis for axis in listed(attrs, key) if axis in valid]
     if "y" not in cut.coords:
         kept.pop("walls", None)
     elif "walls" in kept and "y" not in centred:

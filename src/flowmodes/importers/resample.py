@@ -118,4 +118,4 @@ def onto_grid(space: Space, sizes: tuple[int, ...], bounds: Bounds) -> Interpola
     # A missing value with no weight must not spoil the target.
     heaviest = np.take_along_axis(corners, weights.argmax(axis=1)[:, None], axis=1)
     corners = np.where(np.abs(weights) < 1e-9, heaviest, corners)
-    return Interpolation(Space(coords, units=space.units, plane=space.plane), corners, weights)
+    return Interpolation(Space(coords, attrs=space.attrs, plane=space.plane), corners, weights)

@@ -1,26 +1,25 @@
-"""Text tables with a row for each point: CSV, ParaView, DaVis, OpenPIV, PIVlab, OpenFOAM raw."""
+"""Text tables with a row for each point: CSV, and the exports of solvers and PIV software."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from flowmodes.errors import FlowmodesError
-from flowmodes.importers import tecplot, text
-from flowmodes.importers.columns import Columns, Table, check_count
+from flowmodes.importers import comsol, tecplot, text
+from flowmodes.importers.columns import Columns, Table, check_count, coordinate_columns
 from flowmodes.importers.grid import Placer, from_points
-from flowmodes.importers.names import find_axes, listing, split_unit
+from flowmodes.importers.names import listing, split_unit
 from flowmodes.importers.options import Options
 from flowmodes.importers.record import Part, Snapshot, check_size, reading
 from flowmodes.importers.text import BLANKS, Dialect, Line
 
-MAX_ROW_BYTES = text.HEAD_BYTES // 8
 _DAVIS_COLUMNS = {4: "xyuv", 5: "xyuvw", 6: "xyzuvw"}
-_DECLARED = re.compile(r'#DaVis[^"]* (\d+) (\d+) "|#.*(?:POINT|FACE)_DATA\s+(\d+)')
+_DECLARED = re.compile(r'#DaVis[^"]* (\d+) (\d+) "|(?:#.*(?:POINT|FACE)_DATA|% Nodes:?)[\s,]+(\d+)')
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,18 @@ class Header:
     dialect: Dialect
     start: int  # the byte at which the rows begin
     rows: int | None = None  # as declared
+    title: list[str] = field(default_factory=list)  # the lines above the rows
 
-    def read(self) -> Table:
-        columns = len(self.labels) or self.dialect.width
-        table = text.read_columns(self.path, self.dialect, columns, self.start)
+    def read(self, unused: tuple[int, ...] = ()) -> Table:
+        """The columns. What the `unused` ones hold cannot stop the import."""
+        columns, raw = len(self.labels) or self.dialect.width, text.load(self.path)
+        try:
+            table = text.read_columns(self.path, raw, self.dialect, columns, self.start)
+        except FlowmodesError:
+            if not unused:
+                raise
+            lenient = replace(self.dialect, words=self.dialect.words + unused)
+            table = text.read_columns(self.path, raw, lenient, columns, self.start)
         check_count(self.path, len(table[0]), self.rows)
         return table
 
@@ -49,6 +56,8 @@ def _splits(line: str, separator: str, counts: range) -> list[tuple[str, ...]]:
         units = {"x": quoted[1], "y": quoted[3], "z": quoted[3]}
         names = _DAVIS_COLUMNS.get(counts.start, "")
         return [tuple(f"{name} [{units.get(name, quoted[-1])}]" for name in names)]
+    if stamped := comsol.labels(line):
+        return [stamped]
     line = line.lstrip("#%!/ ")
     spaced = re.findall(r'"[^"]*"|[^\s,;]+(?:\s+[\[(][^\])]*[\])])?', line)
     ways = [[label.strip('"') for label in spaced]]
@@ -58,7 +67,7 @@ def _splits(line: str, separator: str, counts: range) -> list[tuple[str, ...]]:
 
 @lru_cache(maxsize=64)
 def _has_axes(labels: tuple[str, ...]) -> bool:
-    return bool(find_axes(split_unit(label)[0] for label in labels))
+    return bool(coordinate_columns([split_unit(label)[0] for label in labels]))
 
 
 def _with_units(labels: tuple[str, ...], line: Line, separator: str) -> tuple[str, ...]:
@@ -74,14 +83,14 @@ def _header(path: Path, lines: list[Line], options: Options) -> Header:
     if not rows:
         binary = any("\0" in line.text for line in lines)
         raise FlowmodesError(
-            f"{path} is not UTF-8 or ASCII text, nor a format that its ending shows. Save it as "
-            "UTF-8 text, or in a format that `flowmodes import --help` lists."
+            f"{path} is not text, nor a format that its ending shows. Save it as UTF-8 text, or "
+            "in a format that `flowmodes import --help` lists."
             if binary
             else f"{path} has no rows of numbers. Export it again, or leave it out."
         )
-    if len(rows[0].text) > MAX_ROW_BYTES:
+    if len(rows[0].text) > text.MAX_ROW and not any(" @ " in line.text for line in lines):
         raise FlowmodesError(
-            f"{path} has rows of more than {MAX_ROW_BYTES:,} characters. A table needs a row for "
+            f"{path} has rows of more than {text.MAX_ROW:,} characters. A table needs a row for "
             "each point and a column for each variable; save a matrix as .npy or .mat."
         )
     declared = None
@@ -116,6 +125,11 @@ def _header(path: Path, lines: list[Line], options: Options) -> Header:
         first = next(line for line in lines if line.is_row)
         header = Header(path, (), ways[-1][0] if ways[0][0].words else ways[0][0], first.offset)
 
+    title = [line.text for line in lines if line.offset < header.start]
+    header = replace(header, title=title)
+    if length := re.search(r"% Length unit:?[\s,]+(\w+)", "\n".join(title)):  # COMSOL
+        labels = tuple(f"{n} [{length[1]}]" if len(n) == 1 else n for n in header.labels)
+        header = replace(header, labels=labels)
     if not options.columns:
         return header
     for dialect, counts in ways:
@@ -153,7 +167,7 @@ def _read(
     indices: Sequence[int],
     names: list[str],
 ) -> Iterator[Snapshot]:
-    path, table = header.path, [*header.read(), *mesh]
+    path, table = header.path, [*header.read(columns.unused), *mesh]
     if len(table[0]) != len(table[-1]):
         raise FlowmodesError(
             f"{path} has {len(table[0])} rows, but the file of coordinates has {len(table[-1])}. "
@@ -170,18 +184,45 @@ def _read(
         yield columns.snapshot(path, [column[groups[index]] for column in table], names, placer)
 
 
+def _sweep(header: Header, options: Options, placer: Placer) -> list[Part]:
+    """The snapshots of a table that holds them side by side, if it does."""
+    path, (labels, sweep) = header.path, comsol.snapshots(header.labels)
+    if not sweep:
+        return []
+    columns = Columns(path, labels, options)
+    columns.require_axes(path)
+
+    def read(setting: str, indices: Sequence[int], names: list[str]) -> Iterator[Snapshot]:
+        table = header.read()
+        for index in indices:
+            yield columns.snapshot(
+                path, [table[i] for i in sweep[setting][index][1]], names, placer
+            )
+
+    parts = []
+    for number, (setting, snapshots) in enumerate(sweep.items()):
+        times = np.array([time for time, _ in snapshots])
+        parts.append(Part(path, columns.fields, len(times), partial(read, setting), times))
+        if len(sweep) > 1:
+            parts[-1].trajectory, parts[-1].attrs = number, {"parameters": setting}
+    return parts
+
+
 def scan(paths: list[Path], options: Options) -> list[Part]:
     placer = Placer()
-    parts: dict[Path, Part] = {}
+    parts: dict[Path, list[Part]] = {}
     headers = []
     usual: dict[Dialect, tuple[str, ...]] = {}
     for path in paths:
         with reading(path):
-            lines = text.head(path)
+            lines = text.head(raw := text.load(path))
             if tecplot.is_tecplot(lines):
-                parts[path] = tecplot.scan(path, lines, options, placer)
+                parts[path] = [tecplot.scan(path, raw, lines, options, placer)]
                 continue
             header = _header(path, lines, options)
+            if sweep := _sweep(header, options, placer):
+                parts[path] = sweep
+                continue
             if not header.labels:
                 if header.dialect not in usual:
                     usual[header.dialect] = _usual_labels(header, options)
@@ -194,7 +235,7 @@ def scan(paths: list[Path], options: Options) -> list[Part]:
     if located[True] == 1 and located[False]:
         grid = next(header for header in headers if _has_axes(header.labels))
         with reading(grid.path):
-            mesh = [] if Columns(grid.path, grid.labels).fields else grid.read()
+            mesh = [] if Columns(grid.path, grid.labels, options).fields else grid.read()
         headers = [header for header in headers if header is not grid or not mesh]
 
     meanings: dict[tuple[tuple[str, ...], Dialect], Columns] = {}
@@ -202,15 +243,19 @@ def scan(paths: list[Path], options: Options) -> list[Part]:
         path, key = header.path, (header.labels, header.dialect)
         if key not in meanings:
             labels = header.labels + grid.labels if mesh else header.labels
-            meanings[key] = Columns(path, labels, header.dialect.words)
+            meanings[key] = Columns(
+                path, labels, options, header.dialect.words, "\n".join(header.title)
+            )
         columns = meanings[key]
         columns.require_axes(path)
-        if words := [name for name in columns.words if name != columns.time]:
+        if words := [name for name in columns.words if name not in (columns.time, *columns.flags)]:
             options.note(f"Left out, as text rather than numbers: {listing(words)}.")
         with reading(path):
-            stamps, attrs = columns.times(path, [*header.read(), *mesh] if columns.time else [])
+            table = [*header.read(columns.unused), *mesh] if columns.time else []
+            stamps, attrs = columns.times(path, table)
         times = None if stamps is None else np.unique(stamps)
         names = [name for name in columns.fields if times is None or name != columns.time]
         read = partial(_read, header, columns, mesh, times, placer)
-        parts[path] = Part(path, names, 1 if times is None else len(times), read, times, attrs)
-    return [parts[path] for path in paths if path in parts]
+        count, scalars = 1 if times is None else len(times), text.stated(header.title)
+        parts[path] = [Part(path, names, count, read, times, attrs, scalars=scalars)]
+    return [part for path in paths for part in parts.get(path, [])]

@@ -2,14 +2,41 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from flowmodes.errors import FlowmodesError
-from flowmodes.importers.names import listing
+from flowmodes.importers.names import best_time, is_counter, letters, listing, split_unit
 from flowmodes.importers.options import Options, matches
-from flowmodes.importers.record import Part, check_size
+from flowmodes.importers.record import TRAJECTORY, Part, check_size
 from flowmodes.importers.sources import as_number
+
+_STEPS = ("dt", "deltat", "timestep", "timestepsize", "tstep")
+_RATES = ("fs", "fps", "framerate", "samplerate", "samplingrate", "samplingfrequency")
+
+
+def may_tell_time(name: str) -> bool:
+    return letters(name) in _STEPS + _RATES
+
+
+def stated_time(scalars: dict[str, float]) -> tuple[float | None, str]:
+    """The time among the numbers of a header, and its unit. A T there is a title."""
+    found = {split_unit(label)[0]: label for label in scalars}
+    name = best_time(name for name in found if name != "T" and not is_counter(name))
+    return (scalars[found[name]], split_unit(found[name])[1]) if name else (None, "")
+
+
+def _offer_step(part: Part, options: Options) -> None:
+    """A dt may be the solver's step or the gap between two laser pulses, so it is only offered."""
+    for label, value in part.scalars.items():
+        name, unit = split_unit(label)
+        if may_tell_time(name) and 0 < value != 1 and not (is_counter(name) and value > 1):
+            step = 1 / value if letters(name) in _RATES else value
+            options.note(
+                f"The files give {name} = {f'{value:g} {unit}'.strip()}. If that is from one "
+                f"snapshot to the next, import with --dt {step:.9g}"
+            )
 
 
 @dataclass
@@ -84,6 +111,14 @@ def _own_times(parts: list[Part], options: Options) -> np.ndarray | None:
             f"{timeless[0].path} lacks time values, which other files have. "
             "Leave it out, or pass --dt to go by the order of the names."
         )
+    stated = [stated_time(part.scalars) for part in parts]
+    stamps = {time for time, _ in stated}
+    if None not in stamps and len({unit for _, unit in stated}) == 1:
+        if len(stamps) == sum(part.count for part in parts) == len(parts):
+            parts[0].time_attrs = {"units": stated[0][1]} if stated[0][1] else {}
+            return np.array([time for time, _ in stated], float)
+        if timeless and 1 < len(stamps) < len(parts):
+            options.note("The times in the headers repeat, so the names give the order.")
     folders = [as_number(part.path.parent.name) for part in parts]
     if None not in folders and len(set(folders)) > 1 and all(part.count == 1 for part in parts):
         # Several files in each numbered folder are runs, not times, unless their names recur.
@@ -152,6 +187,33 @@ def _require_same_times(track: Track, first: Track) -> None:
         )
 
 
+def trajectories(parts: list[Part], options: Options) -> dict[int, list[Part]]:
+    """The parts of each run. Files hold further runs, unless their times follow on each other."""
+    if all(part.trajectory is None for part in parts):
+        runs = [parts]
+    else:
+        files: dict[tuple[str, ...], dict[Path, Part]] = {}
+        for part in parts:
+            files.setdefault(tuple(part.names), {}).setdefault(part.path, part)
+        firsts = [*max(files.values(), key=len).values()]
+        spans = [_in_units_of(p, firsts[0])[[0, -1]] for p in firsts if p.times is not None]
+        in_turn = (
+            len(spans) == len(firsts) and (np.diff(np.ravel(sorted(map(tuple, spans)))) >= 0).all()
+        )
+        joined = in_turn or all(part.count == 1 for part in firsts)
+        numbers = {path: n for group in files.values() for n, path in enumerate(group)}
+        keyed: dict[tuple[int, int], list[Part]] = {}
+        for part in parts:
+            keyed.setdefault(
+                (0 if joined else numbers[part.path], part.trajectory or 0), []
+            ).append(part)
+        runs = list(keyed.values())
+    low, high = options.crop.get(TRAJECTORY, (0, np.inf))
+    if not (kept := {number: run for number, run in enumerate(runs) if low <= number <= high}):
+        raise FlowmodesError(f"--crop leaves no trajectory: they run from 0 to {len(runs) - 1}.")
+    return kept
+
+
 def arrange(parts: list[Part], options: Options) -> tuple[list[Track], np.ndarray, dict[str, str]]:
     """Order, crop and thin the record. Returns its tracks, its times and their attributes."""
     tracks = [_track(names, members, options) for names, members in _by_variables(parts, options)]
@@ -163,6 +225,8 @@ def arrange(parts: list[Part], options: Options) -> tuple[list[Track], np.ndarra
         times, attrs = np.arange(len(first.part)) * options.dt, {}
     elif times is None:
         times, attrs = np.arange(len(first.part)), {"long_name": "snapshot number"}
+    if options.dt is None and "units" not in attrs and not (times % 1).any():
+        _offer_step(first.parts[0], options)
 
     low, high = options.crop.get("time", (-np.inf, np.inf))
     slack = 1e-3 * np.diff(times).min() if len(times) > 1 else 0

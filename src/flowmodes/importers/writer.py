@@ -1,7 +1,9 @@
 """Writing snapshots to a new store, one chunk at a time."""
 
 import math
+import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,9 @@ import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec
 
-from flowmodes.data.store import CELL_SIZE
+from flowmodes.data.store import CELL_SIZE, TRUE_NAME, stored_names
 from flowmodes.errors import FlowmodesError
-from flowmodes.importers.names import storable
+from flowmodes.importers.names import known_velocities, listing
 from flowmodes.importers.record import POINT, Fields, Snapshot, check_size
 
 CHUNK_BYTES = 2**22
@@ -28,11 +30,27 @@ def _time_axis(times: np.ndarray, attrs: dict[str, str]) -> xr.Variable:
     return xr.Variable("time", times, attrs)
 
 
+def _names(fields: Iterable[str], taken: set[str]) -> dict[str, str]:
+    """What each field is called in the store: du/dx is du_dx, and no field is named as an axis."""
+    names: dict[str, str] = {}
+    for field in fields:
+        name = re.sub(r"[/\\\x00-\x1f]", "_", field).lstrip("._") or "field"
+        while name in taken:
+            name += "_"
+        taken.add(names.setdefault(field, name))
+    return names
+
+
 class StoreWriter:
-    """Takes `len(times)` snapshots like `first`, in order."""
+    """Takes `len(times)` snapshots like `first`, in order. `velocity` gives directions."""
 
     def __init__(
-        self, path: Path, first: Snapshot, times: np.ndarray, time_attrs: dict[str, str]
+        self,
+        path: Path,
+        first: Snapshot,
+        times: np.ndarray,
+        time_attrs: dict[str, str],
+        velocity: dict[str, str],
     ) -> None:
         space, self.count, self.written = first.space, len(times), 0
         check_size("The record", math.prod(space.shape), self.count)
@@ -44,41 +62,55 @@ class StoreWriter:
             )
         coords = {"time": _time_axis(times, time_attrs)}
         for axis, values in space.coords.items():
-            units = {"units": space.units[axis]} if axis in space.units else {}
-            coords[axis] = xr.Variable(POINT if space.scattered else axis, values, units)
+            dim = POINT if space.scattered else axis
+            coords[axis] = xr.Variable(dim, values, space.attrs.get(axis))
         if space.cell_size is not None:
             coords[CELL_SIZE] = xr.Variable(POINT, space.cell_size)
+        names = _names(sorted(first.fields, key=lambda f: f not in velocity), {*coords, POINT})
+        on_disk = stored_names(xr.Dataset(dict.fromkeys([*coords, *names.values()], 0)))
+        changed = [f"{f} as {on_disk[n]}" for f, n in names.items() if on_disk[n] != f]
+        self.notes = [f"Stored under names that every system takes: {listing(changed)}."] * bool(
+            changed
+        )
+
+        def labels(original: str, name: str, attrs: dict[str, Any]) -> dict[str, Any]:
+            """`open_zarr` puts the true name back; other programs see the long name."""
+            attrs = attrs | ({TRUE_NAME: name} if on_disk[name] != name else {})
+            if on_disk[name] != original and attrs.setdefault("long_name", original) != original:
+                attrs["long_name"] = f"{original}: {attrs['long_name']}"
+            return attrs
+
         self.group = zarr.create_group(path)
         for name, coord in coords.items():
             self.group.create_array(
-                name,
+                on_disk[name],
                 data=coord.values,
                 chunks=coord.shape,
-                dimension_names=list(map(str, coord.dims)),
-                attributes=coord.attrs,
+                dimension_names=[on_disk.get(dim, str(dim)) for dim in coord.dims],
+                attributes=labels(name, name, coord.attrs),
+                config={"write_empty_chunks": True},
             )
 
         largest = max(values.nbytes for values in first.fields.values())
         self.length = min(self.count, max(1, CHUNK_BYTES // largest))
         self.arrays, self.buffers = {}, {}
-        taken = {*coords, POINT, "zarr.json"}
+        found = known_velocities({name: first.attrs[field] for field, name in names.items()})
+        declare = found != {names[field]: along for field, along in velocity.items()}
         for name, values in first.fields.items():
-            stored = storable(name)
-            while stored in taken:
-                stored += "_"
-            taken.add(stored)
-            attrs = dict(first.attrs[name])
+            attrs = labels(name, names[name], first.attrs[name])
+            if declare and name in velocity:
+                attrs["velocity_component"] = velocity[name]
             if space.scattered:
                 attrs["coordinates"] = " ".join(name for name in coords if name != "time")
             self.buffers[name] = np.empty((self.length, *space.shape), values.dtype)
             self.arrays[name] = self.group.create_array(
-                stored,
+                on_disk[names[name]],
                 shape=(self.count, *space.shape),
                 chunks=self.buffers[name].shape,
                 dtype=values.dtype,
                 fill_value=np.nan,
                 compressors=_CODEC,
-                dimension_names=("time", *space.dims),
+                dimension_names=["time", *(on_disk.get(dim, dim) for dim in space.dims)],
                 attributes=attrs,
                 config={"write_empty_chunks": True},
             )
