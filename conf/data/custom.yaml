@@ -12,6 +12,7 @@ walls: null
 re_tau: null
 periodic: null
 mirror: null
+radial_axis: null # else an axis named r or radius; false takes every axis as straight
 augment: [] # which of `mirror` and `periodic` to apply at random in training
 
 split: random # or blocked

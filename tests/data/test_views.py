@@ -73,7 +73,12 @@ def test_volumes_average_the_mean_over_both_walls(tmp_path):
 
 
 def test_augmented_samples_are_mirror_images_and_shifts():
-    flow = waves(shape=(4, 6), names=("u", "v")).assign_attrs(mirror=["y"], periodic=["x"])
+    flow = (
+        channel(CENTRES)
+        .isel(x=0, drop=True)
+        .rename(z="x")
+        .assign_attrs(mirror=["y"], periodic=["x"])
+    )
     data = datamodule(flow, augment=["mirror", "periodic"])
     x = data.samples.load(0)[0]
     mirrored = torch.stack([x[0].flip(0), -x[1].flip(0)])
@@ -85,9 +90,9 @@ def test_augmented_samples_are_mirror_images_and_shifts():
 
 
 def test_pod_gets_the_mirror_too(tmp_path):
-    flow = waves(names=("u", "v")).assign_attrs(mirror=["y"])
+    flow = channel(CENTRES).isel(x=0).drop_attrs().assign_attrs(mirror=["y"])
     image = flow.copy(data={"u": flow.u.values[:, ::-1], "v": -flow.v.values[:, ::-1]})
-    doubled = xr.concat([flow, image], "time").drop_vars("time")
+    doubled = xr.concat([flow, image], "time")
     ours = whole_pod(flow, tmp_path / "a", augment=["mirror"]).metrics["energy_percent"]
     np.testing.assert_allclose(
         ours, whole_pod(doubled, tmp_path / "b").metrics["energy_percent"], rtol=1e-4

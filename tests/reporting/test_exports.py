@@ -14,7 +14,7 @@ from scipy.io import loadmat
 
 from flowmodes.cli import run as cli
 from flowmodes.data.store import open_zarr
-from flowmodes.reporting import translate
+from flowmodes.reporting import encode_decode
 from flowmodes.reporting.plain import identifiers
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -125,7 +125,7 @@ def test_identifiers_are_valid_and_distinct(names):
 
 
 def test_encode_and_decode_in_blocks_match_a_projection(pod, flow, tmp_path, monkeypatch):
-    monkeypatch.setattr(translate, "BLOCK_VALUES", 21)
+    monkeypatch.setattr(encode_decode, "BLOCK_VALUES", 21)
     other = flow.isel(time=slice(16)).drop_vars("time").transpose("x", "time", "y")
     packing = {"dtype": "int16", "scale_factor": 2e-4, "_FillValue": -32768}
     path = stored(other, tmp_path / "other.zarr", encoding={"u": packing})

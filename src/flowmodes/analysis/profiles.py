@@ -92,7 +92,9 @@ def _spanwise(data: FlowDataModule, latents: Tensor, axis: str) -> np.ndarray:
         return total
 
     pairs = products((~data.survey.empty).float()).round()
-    covariance = products(latents) / np.where(pairs > 0, pairs, np.nan)
+    covariance = products(latents * ~data.survey.empty[:, None]) / np.where(
+        pairs > 0, pairs, np.nan
+    )
     return covariance / covariance[:, :1]
 
 

@@ -21,7 +21,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--trust", action="store_true", help="run classes that the config names")
     args = parser.parse_args(argv)
 
-    from flowmodes.reporting.translate import decode_store
+    from flowmodes.reporting.encode_decode import decode_store
     from flowmodes.runs.run import Run
 
     target = decode_store(

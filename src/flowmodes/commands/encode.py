@@ -16,7 +16,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--trust", action="store_true", help="run classes that the config names")
     args = parser.parse_args(argv)
 
-    from flowmodes.reporting.translate import encode_store
+    from flowmodes.reporting.encode_decode import encode_store
     from flowmodes.runs.run import Run
 
     print(f"Wrote {encode_store(Run(args.run, args.trust), args.store, args.out, args.overwrite)}")

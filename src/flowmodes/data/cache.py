@@ -8,20 +8,17 @@ from typing import Any
 import torch
 from filelock import FileLock
 
+from flowmodes.data.store import Stamp
 from flowmodes.files import atomic
 
 
 class Cache:
     """Kept in memory, and in `folder` if there is one, for one store and its data settings."""
 
-    def __init__(self, folder: Path | None, store: Path | None, settings: object) -> None:
-        self.folder = folder if store else None
+    def __init__(self, folder: Path | None, stamp: Stamp, settings: object) -> None:
+        self.folder = folder if stamp.path else None
         self.kept: dict[str, dict[str, Any]] = {}
-        if self.folder and store:
-            files = sorted(
-                (str(p), p.stat().st_size, p.stat().st_mtime_ns) for p in store.rglob("*")
-            )
-            self.key = hashlib.sha256(repr((settings, files)).encode()).hexdigest()[:16]
+        self.key = hashlib.sha256(repr((settings, stamp.files)).encode()).hexdigest()[:16]
 
     def get(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         if name not in self.kept:

@@ -10,16 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowmodes.checks import number, whole_number
+from flowmodes.checks import number, one_of, whole_number
 from flowmodes.data.cache import Cache
+from flowmodes.data.layout import Layout
 from flowmodes.data.loaders import Augment, Loaders
-from flowmodes.data.record import Record
+from flowmodes.data.record import Record, other_data
 from flowmodes.data.samples import PIECE_VALUES, Samples, spread_evenly
 from flowmodes.data.splits import TRAIN
 from flowmodes.data.survey import Survey, scaled_samples, survey
 from flowmodes.data.symmetry import Symmetries
-from flowmodes.errors import FlowmodesError
 from flowmodes.machine import MEGABYTE
+
+AUGMENTATIONS = ("mirror", "periodic")
 
 
 class FlowDataModule(Loaders):
@@ -41,31 +43,37 @@ class FlowDataModule(Loaders):
         saved: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self.record, self.layout, self.split, self.seed = record, record.layout, record.split, seed
-        self.symmetries = Symmetries(self.layout, augment)
+        self.record = record = record.as_saved(saved) if saved else record
+        self.split, self.seed, self._saved = record.split, seed, saved
+        kinds = np.atleast_1d(augment or []).tolist()
+        self._augment = [one_of("Each entry of data.augment", k, AUGMENTATIONS) for k in kinds]
         self.budget = number("data.memory_mb", memory_mb, 0.001) * MEGABYTE
         self.streams = len(self.split) * record.reader.snapshot_bytes > self.budget
         self.batch_size = self._batch_size(batch_size)
-        self.cache = Cache(cache, record.store, (record.settings, augment, self.streams))
+        # A resumed run may hold to a scaling that a new one would not find, so it shares nothing.
+        settings = record.settings, augment, self.streams
+        self.cache = Cache(None if saved else cache, record.stamp, settings)
         if saved and saved["fingerprint"] != self.survey.fingerprint:
-            raise FlowmodesError(
-                "The data's content is not what this run was trained on, so it cannot go on. "
-                "Give it the original data (data.path=STORE), or train a new run."
-            )
+            raise other_data("values")
 
     def state(self) -> dict[str, Any]:
         """What every checkpoint says of its data, as plain values and tensors."""
-        return {
-            "layout": self.layout.state(),
-            "scaling": self.survey.scaling.state(),
-            "fingerprint": self.survey.fingerprint,
-        }
+        return self.survey.decisions() | {"record": self.record.state()}
+
+    @property
+    def layout(self) -> Layout:
+        """With the signs that the data gives its variables under mirrors."""
+        return self.symmetries.layout
+
+    @property
+    def symmetries(self) -> Symmetries:
+        return self.survey.symmetries
 
     def _batch_size(self, wanted: int | str) -> int:
         if wanted != "auto":
             return whole_number("data.batch_size", wanted, 1)
-        values = math.prod(self.layout.shape)
-        count = int((self.split == TRAIN).sum()) * self.layout.samples_per_time
+        values = math.prod(self.record.layout.shape)
+        count = int((self.split == TRAIN).sum()) * self.record.layout.samples_per_time
         # 32, but more for many small samples, and as few as 8 for large ones.
         preferred = max(32, min(count // 100, PIECE_VALUES // 4 // values, 1024))
         preferred = min(preferred, max(8, 2 * PIECE_VALUES // values))
@@ -74,14 +82,19 @@ class FlowDataModule(Loaders):
 
     @cached_property
     def _read(self) -> tuple[Survey, Samples]:
-        reader, spans = self.record.reader, self.record.reader.spans(self.budget)
-        train = np.repeat(self.split == TRAIN, self.layout.samples_per_time)
-        kept = None if self.streams else torch.empty(len(train), *self.layout.shape)
+        reader, layout = self.record.reader, self.record.layout
+        spans, count = reader.spans(self.budget), len(self.split) * layout.samples_per_time
+        kept = None if self.streams else torch.empty(count, *layout.shape, dtype=torch.float32)
 
         def read() -> dict[str, Any]:
-            return survey(reader, spans, train, self.symmetries, kept).state()
+            try:
+                train = self.split == TRAIN
+                return survey(reader, spans, train, self._augment, kept, self._saved).state()
+            finally:
+                self.record.stamp.check()  # the true cause of whatever else went wrong
 
         found = Survey.from_state(self.cache.get("survey", read) if self.streams else read())
+        reader.layout, reader.digests = found.symmetries.layout, found.digests
         return found, scaled_samples(reader, spans, found, kept)
 
     @property

@@ -11,9 +11,20 @@ from flowmodes.errors import FlowmodesError
 ROUNDING = 0.02
 
 
+def float32_error(points: np.ndarray) -> float:
+    """How far rounding may have moved points that float32 holds exactly; else 0."""
+    with np.errstate(over="ignore"):
+        rounded = points.astype(np.float32)
+    return float(np.spacing(np.abs(rounded).max())) if (rounded == points).all() else 0.0
+
+
 def is_uniform(points: np.ndarray) -> bool:
+    if len(points) < 3:
+        return True
     even = np.linspace(points[0], points[-1], len(points))
-    return len(points) < 3 or bool(np.abs(points - even).max() <= ROUNDING * abs(even[1] - even[0]))
+    step = abs(even[1] - even[0])
+    slack = max(ROUNDING * step, min(float32_error(points), step / 2))
+    return bool(np.abs(points - even).max() <= slack)
 
 
 def cell_widths(points: np.ndarray) -> np.ndarray:

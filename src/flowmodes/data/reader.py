@@ -1,6 +1,7 @@
 """Reads snapshots from a store as samples, in blocks of whole chunks."""
 
 import math
+import zlib
 from itertools import pairwise
 
 import numpy as np
@@ -8,14 +9,25 @@ import torch
 import xarray as xr
 from torch import Tensor
 
+from flowmodes.data.chunks import reading
 from flowmodes.data.layout import Layout
+from flowmodes.data.scratch import ScratchCopy, chunk_shape
+from flowmodes.data.store import CHANGED, check_lazy_arrays
 from flowmodes.errors import FlowmodesError
 
 BLOCK_BYTES = 16 * 2**20
+# An array whose chunks a pass would decode more often than this is copied once instead.
+MOST_DECODES = 3
 
 
-def _unpack(raw: np.ndarray, attrs: dict, centre: Tensor, out: Tensor) -> None:
-    """Write the true values of a stored array, less `centre`, to `out`.
+def missing_marks(attrs: dict) -> list[np.number]:
+    """The stored values, other than NaN, that stand for missing ones."""
+    marks = [*np.ravel(attrs.get("_FillValue", [])), *np.ravel(attrs.get("missing_value", []))]
+    return [mark for mark in marks if not np.isnan(mark)]
+
+
+def _unpack(raw: np.ndarray, attrs: dict, centre: Tensor, unit: float, out: Tensor) -> None:
+    """Write the true values of a stored array, less `centre` and in `unit`, to `out`.
 
     xarray would unpack in float64 through several copies, which takes ten times the read itself.
     """
@@ -23,49 +35,78 @@ def _unpack(raw: np.ndarray, attrs: dict, centre: Tensor, out: Tensor) -> None:
         raw = raw.view(f"u{raw.itemsize}")
     scale, offset = float(attrs.get("scale_factor", 1)), float(attrs.get("add_offset", 0))
     stored = torch.from_numpy(raw)
-    exact = np.can_cast(raw.dtype, np.float32) or out.dtype == torch.float64
+    exact = (np.can_cast(raw.dtype, np.float32) and unit == 1) or out.dtype == torch.float64
     values = out.copy_(stored) if exact else stored.to(torch.float64, copy=True)
-    for fill in [*np.ravel(attrs.get("_FillValue", [])), *np.ravel(attrs.get("missing_value", []))]:
-        if not np.isnan(fill):
-            values.masked_fill_(torch.from_numpy(raw == np.array(fill).astype(raw.dtype)), math.nan)
+    for mark in missing_marks(attrs):
+        values.masked_fill_(torch.from_numpy(raw == np.array(mark).astype(raw.dtype)), math.nan)
     # Centred before the cast to float32, so small fluctuations on a large mean survive it.
     values.sub_(((centre - offset) / scale).to(values.dtype))
-    if scale != 1:
-        values.mul_(scale)
+    if scale != unit:
+        values.mul_(scale / unit)
     if not exact:
         out.copy_(values)
+
+
+def _digest(values: np.ndarray) -> int:
+    """A checksum that costs next to nothing beside the read: the CRC of sums over 4 kB."""
+    data = values.reshape(-1).view(np.uint8)
+    whole = len(data) - len(data) % 4096
+    sums = data[:whole].view(np.uint64).reshape(-1, 512).sum(1)
+    return zlib.crc32(data[whole:].data, zlib.crc32(sums.data))
 
 
 class Reader:
     """The snapshots `times` of a dataset whose fields may still be packed."""
 
     def __init__(self, dataset: xr.Dataset, layout: Layout, times: np.ndarray) -> None:
-        self.layout, self.times = layout, times
+        check_lazy_arrays(dataset, layout.variables)
+        self.layout, self.times, dataset = layout, times, layout.our_names(dataset)
         self.arrays = [dataset[name].variable for name in layout.variables]
+        self.digests: dict[str, int] = {}  # of every block that was read
+        self._copies: dict[str, ScratchCopy] = {}
         self.snapshot_bytes = 4 * layout.samples_per_time * math.prod(layout.shape)
 
     def spans(self, budget_bytes: float) -> list[range]:
         """Cut the snapshots into blocks of whole chunks, unless one chunk is over the budget."""
         first = self.arrays[0]
         stored_bytes = 4 * len(self.arrays) * first.size // first.sizes["time"]
-        chunk = first.encoding.get("preferred_chunks", {}).get("time", 1)
+        # Blocks set the order of training, so a loaded Dataset keeps those of its store.
+        chunk = first.encoding.get("preferred_chunks", {}).get("time", self._chunks(first)["time"])
         wanted = min(BLOCK_BYTES, budget_bytes / 8) // stored_bytes
         length = chunk * max(1, int(wanted // chunk))
         parts = math.ceil(length / max(1, budget_bytes / 2 // stored_bytes))
         block = self.times // length * parts + self.times % length * parts // length
         cuts = np.flatnonzero(np.diff(block)) + 1
-        return [range(a, b) for a, b in pairwise([0, *cuts.tolist(), len(self.times)])]
+        spans = [range(a, b) for a, b in pairwise([0, *cuts.tolist(), len(self.times)])]
+        for name, array in zip(self.layout.variables, self.arrays, strict=True):
+            chunks = self.times // self._chunks(array)["time"]
+            decodes = sum(len(np.unique(chunks[span.start : span.stop])) for span in spans)
+            if decodes > MOST_DECODES * len(np.unique(chunks)):
+                self._copies[name] = ScratchCopy(array, self._chunks(array), budget_bytes / 4)
+        return spans
+
+    def _chunks(self, array: xr.Variable) -> dict[str, int]:
+        return chunk_shape(array, self.layout.renamed)
+
+    def _read(self, name: str, array: xr.Variable, low: int, high: int) -> np.ndarray:
+        """The values, which must be what they were whenever they were read before."""
+        key = f"{name} {low} {high}"
+        try:
+            with reading(f"Snapshots {low} to {high - 1} of {name}"):
+                copy = self._copies.get(name)
+                values = copy.read(low, high) if copy else array.isel(time=slice(low, high)).values
+        except FlowmodesError as error:
+            if key not in self.digests:
+                raise
+            raise FlowmodesError(CHANGED) from error
+        values = np.require(values, values.dtype.newbyteorder("="), ["C", "W"])
+        if self.digests.setdefault(key, digest := _digest(values)) != digest:
+            raise FlowmodesError(CHANGED)
+        return values
 
     def _stored(self, name: str, array: xr.Variable, times: np.ndarray) -> np.ndarray:
         low, high = int(times.min()), int(times.max()) + 1
-        try:
-            values = array.isel(time=slice(low, high)).values
-        except (OSError, RuntimeError, ValueError) as error:
-            raise FlowmodesError(
-                f"Snapshots {low} to {high - 1} of {name} cannot be read ({error}). "
-                "The store is damaged: copy or import it again."
-            ) from error
-        values = np.require(values, values.dtype.newbyteorder("="), ["C", "W"])
+        values = self._read(name, array, low, high)
         if min(values.strides) < 0:  # a reversed axis of length one still counts as contiguous
             values = values.copy()
         values = values.transpose(array.get_axis_num(["time", *self.layout.axes]))
@@ -77,26 +118,36 @@ class Reader:
         named = zip(self.layout.variables, self.arrays, strict=True)
         return [self._stored(name, array, times) for name, array in named]
 
+    def unpacked(self, stored: list[np.ndarray]) -> list[np.ndarray]:
+        """The true values, in float64, of some of each variable's stored ones."""
+        found = [np.empty(raw.shape) for raw in stored]
+        for array, raw, out in zip(self.arrays, stored, found, strict=True):
+            _unpack(
+                raw, array.attrs, torch.zeros((), dtype=torch.float64), 1, torch.from_numpy(out)
+            )
+        return found
+
     def centred(
-        self, stored: list[np.ndarray], centre: Tensor, out: Tensor | None = None
+        self, stored: list[np.ndarray], centre: Tensor, unit: Tensor, out: Tensor | None = None
     ) -> Tensor:
-        """Samples (sample, channel, *features), less `centre` (channel, *features)."""
+        """Samples (sample, channel, *features), less `centre` and in `unit` (channel,)."""
         layout, count = self.layout, len(stored[0])
         if out is None:
-            out = torch.empty(count * layout.samples_per_time, *layout.shape)
+            out = torch.empty(count * layout.samples_per_time, *layout.shape, dtype=torch.float32)
         shaped = out.view(count, *layout.sample_shape, *layout.shape)
-        for channel, (array, values) in enumerate(zip(self.arrays, stored, strict=True)):
-            target, raw = (
-                shaped.select(1 + len(layout.sample_axes), channel),
-                layout.arrange(values),
-            )
-            if layout.fold and layout.signs(layout.fold.axis)[channel] < 0:
+        odd = layout.reversed_by(layout.fold.axis) if layout.fold else {}
+        centre = centre if layout.stations is None else centre + layout.stations
+        centres = centre.unbind(-len(layout.shape))
+        for c, (name, array) in enumerate(zip(layout.variables, self.arrays, strict=True)):
+            target, raw = shaped.select(1 + len(layout.sample_axes), c), layout.arrange(stored[c])
+            if layout.fold and name in odd:
                 # The wall is the last sample axis.
                 sign = torch.tensor(layout.fold.directions).view(
                     -1, *[1] * len(layout.feature_axes)
                 )
-                _unpack(raw, array.attrs, centre[channel] * sign, target)
+                image = torch.where(sign < 0, odd[name] - centres[c], centres[c])
+                _unpack(raw, array.attrs, image, float(unit[c]), target)
                 target.mul_(sign)
             else:
-                _unpack(raw, array.attrs, centre[channel], target)
+                _unpack(raw, array.attrs, centres[c], float(unit[c]), target)
         return out

@@ -13,6 +13,19 @@ from flowmodes.data.symmetry import Symmetries
 from flowmodes.errors import FlowmodesError
 
 
+def working_unit(size: Tensor) -> Tensor:
+    """A power of two near each size whose squares float32 would not hold, and else 1.
+
+    Dividing by a power of two rounds nothing.
+    """
+    extreme = (size > 1e12) | ((size < 1e-9) & (size > 0))
+    return torch.where(extreme, size.log2().round().exp2(), 1)
+
+
+def _by_channel(values: Tensor, like: Tensor) -> Tensor:
+    return values.view(-1, *[1] * (like.ndim - 1))
+
+
 @dataclass(frozen=True)
 class Scaling:
     """Samples are (u − mean) / scale × √weight, and zero at masked points.
@@ -30,67 +43,98 @@ class Scaling:
 
     @cached_property
     def factor(self) -> Tensor:
-        return self.weight.sqrt() / self.scale.view(-1, *[1] * (self.weight.ndim - 1))
+        return self.weight.sqrt() / _by_channel(self.scale, self.weight)
 
-    def apply_(self, fluctuation: Tensor, gaps: bool) -> Tensor:
-        """Scale in place. With `gaps`, values missing at unmasked points stay NaN."""
-        fluctuation.mul_(self.factor.float())
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        """A type that holds the fluctuations and their squares in the user's units."""
+        return torch.float32 if (working_unit(self.scale) == 1).all() else torch.float64
+
+    def apply_(self, fluctuation: Tensor, unit: Tensor, gaps: bool) -> Tensor:
+        """Scale, in place, values that are in `unit` (channel,).
+
+        With `gaps`, values missing at unmasked points stay NaN.
+        """
+        fluctuation.mul_((self.factor * _by_channel(unit, self.weight)).float())
         if self.valid.all():
             return fluctuation
         return fluctuation.masked_fill_(~self.valid, 0) if gaps else fluctuation.nan_to_num_(0)
 
     def fluctuation(self, samples: Tensor) -> Tensor:
         """Back to the user's units, without the mean; NaN where masked."""
+        samples = samples.to(torch.promote_types(samples.dtype, self.dtype))
         return samples / self.factor.masked_fill(~self.valid, math.nan).to(samples)
+
+    def unusable(self, samples: Tensor) -> Tensor:
+        """(sample,): which scaled samples are infinite somewhere, or mostly missing."""
+        if samples.sum().isfinite():
+            return torch.zeros(len(samples), dtype=torch.bool)
+        return mostly_missing(samples.isnan(), self.valid) | samples.isinf().flatten(1).any(1)
 
     def state(self) -> dict[str, Tensor]:
         return {"mean": self.mean, "scale": self.scale, "weight": self.weight}
 
 
-class Moments:
-    """Running counts, sums and sums of squares of the training samples, at each point."""
+def mostly_missing(missing: Tensor, valid: Tensor) -> Tensor:
+    """(sample,): whether some variable is missing at over half of its unmasked points."""
+    return (2 * (missing & valid).flatten(2).sum(2) > valid.flatten(1).sum(1)).any(1)
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.count, self.sum, self.squares = torch.zeros(3, *shape, dtype=torch.float64)
+
+class Moments:
+    """Running counts, sums and sums of squares at each point, of (u − centre) / unit."""
+
+    def __init__(self, centre: Tensor, unit: Tensor) -> None:
+        self.centre, self.unit = centre, unit
+        self.count, self.sum, self.squares = torch.zeros(3, *centre.shape, dtype=torch.float64)
         self.samples = 0
 
-    def add(self, values: np.ndarray, missing: np.ndarray) -> None:
-        filled = torch.from_numpy(values).nan_to_num(0)
-        self.count += len(values) - torch.from_numpy(missing.sum(0, dtype=np.int32))
-        self.sum += filled.sum(0)
-        self.squares += filled.square_().sum(0)
+    def add(self, values: Tensor, missing: np.ndarray | None) -> None:
+        """Add samples, which this overwrites."""
+        self.count += len(values)
+        if missing is not None:
+            self.count -= torch.from_numpy(missing.sum(0, dtype=np.int32))
+            values.nan_to_num_(0)
+        self.sum += values.sum(0)
+        self.squares += values.square_().sum(0)
         self.samples += len(values)
 
 
-def _mean(moments: Moments, centre: Tensor, valid: Tensor, symmetries: Symmetries) -> Tensor:
-    count = moments.count * valid
-    total = (moments.sum + centre * moments.count) * valid
-    for mirror in symmetries.mean_mirrors:
-        total, count = total + mirror(total), count + count.flip(mirror.dims)
-    if dims := symmetries.homogeneous:
-        total, count = total.sum(dims, keepdim=True), count.sum(dims, keepdim=True)
-    return torch.where(valid, total / count, math.nan)
-
-
-def fit_scaling(
-    moments: Moments, centre: Tensor, layout: Layout, symmetries: Symmetries
-) -> Scaling:
-    """The scaling that gives unit variance, from moments taken about `centre`."""
-    sizes = torch.tensor(layout.cell_sizes().copy()).expand(layout.shape)
-    valid = (moments.count >= max(1, moments.samples / 2)) & (sizes > 0)
-    names = list(layout.variables)
-    for name, any_valid in zip(names, valid.flatten(1).any(1), strict=True):
+def unmasked_sizes(moments: Moments, layout: Layout) -> Tensor:
+    """(channel, *features): the cells' sizes; 0 where under half of the samples have a value."""
+    sizes = torch.tensor(layout.cell_sizes().copy()) * (
+        moments.count >= max(1, moments.samples / 2)
+    )
+    for name, any_valid in zip(layout.variables, (sizes > 0).flatten(1).any(1), strict=True):
         if not any_valid:
             raise FlowmodesError(
                 f"No point of {name} has values in half of the training snapshots. "
                 "Choose other data.variables or another data.time_range."
             )
-    symmetries.check_mask(valid)
-    weight = sizes * valid / sizes[valid].mean()
-    mean = _mean(moments, centre, valid, symmetries)
-    shift = mean - centre
+    return sizes
+
+
+def _mean(moments: Moments, valid: Tensor, symmetries: Symmetries) -> Tensor:
+    count = moments.count * valid
+    total = (
+        moments.sum * _by_channel(moments.unit, count) + moments.centre * moments.count
+    ) * valid
+    for mirror in symmetries.mean_mirrors:
+        image = count.flip(mirror.dims)
+        total, count = total + mirror(total) + mirror.levels * image, count + image
+    if dims := symmetries.homogeneous:
+        total, count = total.sum(dims, keepdim=True), count.sum(dims, keepdim=True)
+    return torch.where(valid, total / count, math.nan)
+
+
+def fit_scaling(moments: Moments, sizes: Tensor, symmetries: Symmetries) -> Scaling:
+    """The scaling that gives unit variance, for the `unmasked_sizes` of the cells."""
+    layout, valid = symmetries.layout, sizes > 0
+    names = list(layout.variables)
+    weight = sizes / sizes[valid].mean()
+    mean = _mean(moments, valid, symmetries)
+    shift = (mean - moments.centre) / _by_channel(moments.unit, mean)
     squares = moments.squares - 2 * shift * moments.sum + moments.count * shift**2
-    energy = (weight * torch.where(valid, squares, 0)).flatten(1).sum(1)
+    energy = (weight * torch.where(valid, squares, 0)).flatten(1).sum(1) * moments.unit**2
     amount = (weight * moments.count).flatten(1).sum(1)
     level = mean.nan_to_num(0).abs().flatten(1).amax(1)
 

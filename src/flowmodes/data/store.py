@@ -1,8 +1,10 @@
 """Opening a store, finding its fields, and writing one."""
 
+import os
 import re
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ import zarr
 from xarray.backends import BackendArray, ZarrStore
 from xarray.core import indexing
 
-from flowmodes.data.chunks import TIME_NAMES, CheckedArray, masks_zero
+from flowmodes.data.chunks import TIME_NAMES, CheckedArray, check_chunks, masks_zero
 from flowmodes.errors import FlowmodesError
 
 SAMPLES = {
@@ -21,10 +23,15 @@ SAMPLES = {
 }
 # An optional coordinate with the length, area or volume that each point stands for.
 CELL_SIZE = "cell_size"
-# The attribute of an array that is stored under another name than its own.
+# The attribute of an array that is stored under another name than its own: [stored, own].
 TRUE_NAME = "flowmodes_name"
 _UNSAFE = re.compile(r'[:*?<>|"/\\\x00-\x1f]|[. ]$')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|zarr\.json|(\.|__).*|", re.IGNORECASE)
+
+CHANGED = (
+    "The store changed or vanished while it was being read. Put the original back, "
+    "then repeat the command or go on with `flowmodes resume`."
+)
 
 Source = xr.Dataset | xr.DataArray | str | Path
 
@@ -86,9 +93,41 @@ def open_zarr(
             f"{path} is not a Zarr store that xarray can open. "
             "`flowmodes import` converts other files."
         ) from error
-    arrays = dataset.variables.items()
-    names = {name: a.attrs.pop(TRUE_NAME) for name, a in arrays if TRUE_NAME in a.attrs}
+    pairs = {name: a.attrs.pop(TRUE_NAME, [None]) for name, a in dataset.variables.items()}
+    # Another program may have copied an array, with its attributes, under a new name.
+    names = {name: pair[1] for name, pair in pairs.items() if pair[0] == name}
     return dataset.rename(names) if names else dataset
+
+
+def check_lazy_arrays(dataset: xr.Dataset, names: Iterable[str]) -> None:
+    """Check the chunks of the arrays that xarray itself is still to read from a Zarr store."""
+    for name in names if "source" in dataset.encoding else []:
+        folder = Path(str(dataset.encoding["source"]), name)
+        is_array = (folder / "zarr.json").is_file() or (folder / ".zarray").is_file()
+        if is_array and not dataset[name].variable._in_memory:
+            check_chunks(zarr.open_array(folder, mode="r"))
+
+
+class Stamp:
+    """The size and age of each file of a store, to tell later whether they are still the same."""
+
+    def __init__(self, source: Source) -> None:
+        self.path = store_path(source) if isinstance(source, str | Path) else None
+        self.files = self._files()
+
+    def _files(self) -> list[tuple[str, int, int]]:
+        walk = os.walk(self.path) if self.path else []
+        names = sorted(os.path.join(folder, name) for folder, _, files in walk for name in files)  # noqa: PTH118
+        found = []
+        for name in names:
+            with suppress(FileNotFoundError):
+                stat = os.stat(name)  # noqa: PTH116
+                found.append((name, stat.st_size, stat.st_mtime_ns))
+        return found
+
+    def check(self) -> None:
+        if not set(self.files) <= set(self._files()):
+            raise FlowmodesError(CHANGED)
 
 
 def stored_names(dataset: xr.Dataset) -> dict[Hashable, str]:
@@ -120,7 +159,7 @@ def storable(dataset: xr.Dataset) -> xr.Dataset:
     changed = {name: new for name, new in stored_names(dataset).items() if new != name}
     dataset = dataset.drop_encoding().rename(changed).copy()
     for name, new in changed.items():
-        dataset.variables[new].attrs[TRUE_NAME] = str(name)
+        dataset.variables[new].attrs[TRUE_NAME] = [new, str(name)]
     # Zarr has no settled form for text of a fixed length.
     text = {k: v.variable.astype(object) for k, v in dataset.coords.items() if v.dtype.kind in "US"}
     return dataset.assign_coords(text)
@@ -131,14 +170,14 @@ def write_store(dataset: xr.Dataset, path: Path) -> None:
     storable(dataset).to_zarr(path, consolidated=False, write_empty_chunks=True)
 
 
-def open_store(source: Source, packed: bool = False) -> xr.Dataset:
+def open_store(source: Source, packed: bool = False, zero_is_missing: bool = False) -> xr.Dataset:
     """Return a record of snapshots, lazily, with its time axis named `time`."""
     if isinstance(source, xr.DataArray):
         dataset = source.to_dataset(name=source.name or "u")
     elif isinstance(source, xr.Dataset):
         dataset = source
     elif isinstance(source, str | Path):
-        dataset = open_zarr(source, packed)
+        dataset = open_zarr(source, packed, zero_is_missing=zero_is_missing)
     else:
         raise FlowmodesError(
             f"Expected an xarray Dataset or a store's path, not {type(source).__name__}. "

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,27 +10,57 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowmodes.data.layout import Layout
+from flowmodes.data.probe import Probe
 from flowmodes.data.reader import Reader
 from flowmodes.data.samples import PIECE_VALUES, Samples
-from flowmodes.data.scaling import Moments, Scaling, fit_scaling
+from flowmodes.data.scaling import (
+    Moments,
+    Scaling,
+    fit_scaling,
+    mostly_missing,
+    unmasked_sizes,
+    working_unit,
+)
 from flowmodes.data.symmetry import Symmetries
+from flowmodes.data.verdict import judge
 from flowmodes.errors import FlowmodesError
+
+SIZE_SAMPLE = 2**12  # values of each block that tell the size of a variable
 
 
 @dataclass(frozen=True)
 class Survey:
     scaling: Scaling
-    centre: Tensor  # (channel, *features), subtracted while reading
-    empty: Tensor  # (sample,): wholly missing
-    missing: int  # values missing at unmasked points, in all snapshots
+    symmetries: Symmetries
     fingerprint: str  # changes with the data's content
+    keeps_sparse: bool  # whether mostly missing samples are used, as in runs of format 1
+    centre: Tensor  # (channel, *features), subtracted while reading
+    unit: Tensor  # (channel,), divided by while reading
+    empty: Tensor  # (sample,): left out, as wholly or mostly missing
+    missing: int  # values missing at unmasked points, in all snapshots
+    digests: dict[str, int]  # the reader's
+
+    def decisions(self) -> dict[str, Any]:
+        """What a resumed run holds to."""
+        return {
+            "layout": self.symmetries.layout.state(),
+            "scaling": self.scaling.state(),
+            "symmetries": self.symmetries.used,
+            "fingerprint": self.fingerprint,
+            "keeps_sparse": self.keeps_sparse,
+            "unit": self.unit,
+        }
 
     def state(self) -> dict[str, Any]:
-        return vars(self) | {"scaling": self.scaling.state()}
+        counts = {"empty": self.empty, "missing": self.missing, "digests": self.digests}
+        return self.decisions() | counts | {"centre": self.centre}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Survey":
-        return replace(cls(**state), scaling=Scaling(**state["scaling"]))
+        plain = ("fingerprint", "keeps_sparse", "centre", "unit", "empty", "missing", "digests")
+        symmetries = Symmetries(Layout.from_state(state["layout"]), state["symmetries"])
+        return cls(Scaling(**state["scaling"]), symmetries, **{key: state[key] for key in plain})
 
 
 def _first_values(reader: Reader, stored: list[np.ndarray]) -> Tensor | None:
@@ -38,76 +69,189 @@ def _first_values(reader: Reader, stored: list[np.ndarray]) -> Tensor | None:
     out = torch.empty(layout.samples_per_time, *layout.shape, dtype=torch.float64)
     for time in range(len(stored[0])):
         snapshot = [values[time : time + 1] for values in stored]
-        first = reader.centred(snapshot, torch.zeros_like(out[0]), out)[0]
+        first = reader.centred(snapshot, torch.zeros_like(out[0]), torch.ones(len(stored)), out)[0]
         if first.isfinite().any():
             typical = first.flatten(1).nanmedian(1).values.view(-1, *[1] * (first.ndim - 1))
             return torch.where(first.isfinite(), first, typical).nan_to_num(0, 0, 0)
     return None
 
 
+def _sizes(reader: Reader, stored: list[np.ndarray]) -> Tensor:
+    """(channel,): about the largest magnitudes, but for the very largest, which may mark gaps."""
+    chosen = np.random.default_rng(0).integers(stored[0].size, size=SIZE_SAMPLE)
+    index = np.unravel_index(chosen, stored[0].shape)
+    sizes = np.nan_to_num(np.abs(reader.unpacked([values[index] for values in stored])), posinf=0)
+    return torch.from_numpy(np.where(sizes < sizes.max(1, keepdims=True), sizes, 0).max(1))
+
+
+@dataclass
+class _Pass:
+    """Reads every block. `train` flags snapshots; `keep`, if given, gets the centred samples."""
+
+    reader: Reader
+    spans: list[range]
+    train: np.ndarray
+    keep: Tensor | None
+
+    def run(self, unit: Tensor, valid: Tensor | None = None, probe: Probe | None = None) -> None:
+        """Leave out the blank samples, or once the `valid` points are known, the sparse ones."""
+        reader, layout = self.reader, self.reader.layout
+        per_time, size = layout.samples_per_time, max(1, PIECE_VALUES // math.prod(layout.shape))
+        self.moments = Moments(torch.zeros(layout.shape, dtype=torch.float64), unit)
+        self.absent = torch.zeros(layout.shape, dtype=torch.int64)
+        self.empty = np.zeros(len(self.train) * per_time, bool)
+        self.most_absent = np.zeros(len(unit), int)  # in any one sample that is used
+        self.sizes, self.checksums, first = torch.zeros_like(unit), [0] * len(unit), None
+        for span in self.spans:
+            start, stop = span.start * per_time, span.stop * per_time
+            stored = reader.stored(span)
+            for c, values in enumerate(stored):
+                self.checksums[c] = zlib.crc32(np.ascontiguousarray(values).data, self.checksums[c])
+            self.sizes = self.sizes.maximum(_sizes(reader, stored))
+            if probe:
+                probe.add(reader, span, stored)
+            if first is None and (first := _first_values(reader, stored)) is not None:
+                self.moments.centre = first
+            out = None if self.keep is None else self.keep[start:stop]
+            block = reader.centred(stored, self.moments.centre, unit, out)
+            for row, x in zip(range(start, stop, size), block.split(size), strict=True):
+                self._add(x, np.arange(row, row + len(x)), valid, stored, span)
+
+    def _add(
+        self,
+        x: Tensor,
+        rows: np.ndarray,
+        valid: Tensor | None,
+        stored: list[np.ndarray],
+        span: range,
+    ) -> None:
+        values, used = x.numpy(), self.train[rows // self.reader.layout.samples_per_time]
+        if x.sum().isfinite():
+            self.moments.add(torch.from_numpy(values[used]), None)
+            return
+        if np.isinf(values).any():
+            self._refuse_infinite(stored, span)
+        nan = np.isnan(values)
+        self.absent += torch.from_numpy(nan.sum(0, dtype=np.int32))
+        counts = np.add.reduce(nan.reshape(*x.shape[:2], -1), 2, np.int32)
+        empty = counts.sum(1) == nan[0].size
+        if valid is not None:
+            empty = mostly_missing(torch.from_numpy(nan), valid).numpy()
+        self.empty[rows], used = empty, used & ~empty
+        self.most_absent = np.maximum(self.most_absent, counts[~empty].max(0, initial=0))
+        self.moments.add(torch.from_numpy(values[used]), nan[used])
+
+    def _refuse_infinite(self, stored: list[np.ndarray], span: range) -> None:
+        """Values that merely overflow float32 are read again in a larger unit."""
+        for values in self.reader.unpacked(stored):
+            if (infinite := np.isinf(values).reshape(len(values), -1).any(1)).any():
+                raise FlowmodesError(
+                    f"Snapshot {self.reader.times[span[infinite.argmax()]]} has infinite values. "
+                    "Replace them with NaN, or leave it out with data.time_range."
+                )
+
+    def may_have_sparse(self, valid: Tensor) -> bool:
+        """Whether a sample may lack half of a variable, beyond the points that all lack."""
+        solid = (self.absent == len(self.empty)).flatten(1).sum(1)
+        return bool(
+            (2 * (torch.from_numpy(self.most_absent) - solid) > valid.flatten(1).sum(1)).any()
+        )
+
+    def stations(self, shared: list[int]) -> Tensor:
+        """`Layout.stations`, for samples that have one mean along the sample axes `shared`."""
+        layout, centre, unit = self.reader.layout, self.moments.centre, self.moments.unit
+        used = self.train[:, None] & ~self.empty.reshape(len(self.train), -1)
+        total, count = torch.zeros(2, *layout.sample_shape, *layout.shape, dtype=torch.float64)
+        for span in self.spans:
+            block = self.reader.centred(self.reader.stored(span), centre, unit)
+            block[~used[span.start : span.stop].ravel()] = math.nan
+            block = block.view(len(span), *total.shape)
+            total += block.nansum(0, dtype=torch.float64)
+            count += (~block.isnan()).sum(0)
+        for dim in shared:
+            total, count = total.sum(dim, keepdim=True), count.sum(dim, keepdim=True)
+        every = list(range(len(layout.sample_axes)))
+        offsets = (total / count - total.sum(every) / count.sum(every)).nan_to_num(0)
+        return offsets * unit.view(-1, *[1] * len(layout.feature_axes))
+
+    def fingerprint(self) -> str:
+        keys, grid = ("scale_factor", "add_offset"), self.reader.layout.grid
+        packing = [[float(array.attrs.get(key, 0)) for key in keys] for array in self.reader.arrays]
+        coords = [zlib.crc32(grid[name].values.tobytes()) for name in sorted(map(str, grid.coords))]
+        return (
+            f"{zlib.crc32(repr((self.checksums, packing, coords, len(self.empty))).encode()):08x}"
+        )
+
+
+def _decide(read: _Pass, augment: Sequence[str]) -> tuple[Scaling, Symmetries]:
+    """Most records need one pass. Extreme sizes, sparse samples and unusual channels add some."""
+    layout = read.reader.layout
+    probe = Probe(layout, augment, read.train)
+    read.run(torch.ones(len(layout.variables), dtype=torch.float64), probe=probe)
+    if ((unit := working_unit(read.sizes)) != 1).any():
+        read.run(unit)
+    sizes, valid = unmasked_sizes(read.moments, layout), None
+    if read.may_have_sparse(sizes > 0):
+        read.run(unit, valid := sizes > 0)
+        sizes = sizes * (unmasked_sizes(read.moments, layout) > 0)
+    symmetries = judge(probe, sizes.numpy())
+    read.reader.layout = symmetries.layout
+    axis, shared = layout.wall_axis, symmetries.shared_axes()
+    if len(shared) < len(layout.sample_axes):
+        read.reader.layout = replace(symmetries.layout, stations=read.stations(shared))
+        symmetries = Symmetries(read.reader.layout, symmetries.used)
+        read.run(unit, valid)
+    elif layout.fold and symmetries.layout.reversed_by(axis) != layout.reversed_by(axis):
+        read.run(unit, valid)
+    return fit_scaling(read.moments, sizes, symmetries), symmetries
+
+
 def survey(
     reader: Reader,
     spans: list[range],
     train: np.ndarray,
-    symmetries: Symmetries,
+    augment: Sequence[str],
     keep: Tensor | None,
+    saved: dict[str, Any] | None,
 ) -> Survey:
-    """Read every block once. `train` flags samples; `keep`, if given, receives the centred ones."""
-    layout, per_time = reader.layout, reader.layout.samples_per_time
-    first, centre = None, torch.zeros(layout.shape, dtype=torch.float64)
-    moments, absent = Moments(layout.shape), torch.zeros(layout.shape, dtype=torch.int64)
-    empty = torch.zeros(len(train), dtype=torch.bool)
-    checksums = [0] * len(layout.variables)
-    size = max(1, PIECE_VALUES // math.prod(layout.shape))
-    for span in spans:
-        start, stop = span.start * per_time, span.stop * per_time
-        stored = reader.stored(span)
-        for channel, values in enumerate(stored):
-            checksums[channel] = zlib.crc32(np.ascontiguousarray(values).data, checksums[channel])
-        if first is None and (first := _first_values(reader, stored)) is not None:
-            centre = first
-        block = reader.centred(stored, centre, None if keep is None else keep[start:stop])
-        for row, x in zip(range(start, stop, size), block.split(size), strict=True):
-            values = x.numpy()
-            if np.isinf(values).any():
-                where = row + np.isinf(values).reshape(len(x), -1).any(1).argmax()
-                raise FlowmodesError(
-                    f"Snapshot {reader.times[where // per_time]} has infinite values. "
-                    "Replace them with NaN, or leave it out with data.time_range."
-                )
-            nan = np.isnan(values)
-            absent += torch.from_numpy(nan.sum(0, dtype=np.int32))
-            blank = nan.reshape(len(x), -1).all(1)
-            empty[row : row + len(x)] = torch.from_numpy(blank)
-            used = train[row : row + len(x)] & ~blank
-            moments.add(values[used], nan[used])
-    scaling = fit_scaling(moments, centre, layout, symmetries)
-    packing = [
-        [float(a.attrs.get(k, 0)) for k in ("scale_factor", "add_offset")] for a in reader.arrays
-    ]
-    grid = [
-        zlib.crc32(layout.grid[name].values.tobytes())
-        for name in sorted(map(str, layout.grid.coords))
-    ]
-    described = repr((checksums, packing, grid, len(train))).encode()
-    missing = int(absent[scaling.valid].sum())
-    return Survey(scaling, centre, empty, missing, f"{zlib.crc32(described):08x}")
+    """Read the record, and find its scaling and symmetries unless those are `saved`."""
+    read, keeps_sparse = _Pass(reader, spans, train, keep), bool(saved and saved["keeps_sparse"])
+    if saved:
+        scaling = Scaling(**saved["scaling"])
+        symmetries = Symmetries(reader.layout, saved["symmetries"])
+        read.run(saved["unit"], None if keeps_sparse else scaling.valid)
+    else:
+        scaling, symmetries = _decide(read, augment)
+    return Survey(
+        scaling=scaling,
+        symmetries=symmetries,
+        fingerprint=read.fingerprint(),
+        keeps_sparse=keeps_sparse,
+        centre=read.moments.centre,
+        unit=read.moments.unit,
+        empty=torch.from_numpy(read.empty),
+        missing=int(read.absent[scaling.valid].sum()),
+        digests=reader.digests,
+    )
 
 
 def scaled_samples(
     reader: Reader, spans: list[range], found: Survey, kept: Tensor | None
 ) -> Samples:
     """Samples from the centred values that the survey kept, or else streamed from the store."""
-    gaps = found.missing > 0
-    if kept is not None:
-        shift = (found.scaling.mean - found.centre).float()
-        return Samples.in_memory(found.scaling.apply_(kept.sub_(shift), gaps), gaps)
-    return streamed_samples(reader, spans, found.scaling, gaps)
+    scaling, gaps = found.scaling, found.missing > 0
+    if kept is None:
+        return streamed_samples(reader, spans, scaling, gaps)
+    shift = (scaling.mean - found.centre) / found.unit.view(-1, *[1] * (kept.ndim - 2))
+    return Samples.in_memory(scaling.apply_(kept.sub_(shift.float()), found.unit, gaps), gaps)
 
 
 def streamed_samples(reader: Reader, spans: list[range], scaling: Scaling, gaps: bool) -> Samples:
+    unit = working_unit(scaling.scale)
+
     def load(block: int) -> Tensor:
-        return scaling.apply_(reader.centred(reader.stored(spans[block]), scaling.mean), gaps)
+        centred = reader.centred(reader.stored(spans[block]), scaling.mean, unit)
+        return scaling.apply_(centred, unit, gaps)
 
     edges = [0, *(span.stop * reader.layout.samples_per_time for span in spans)]
     return Samples(reader.layout.shape, edges, load, gaps)

@@ -1,77 +1,92 @@
-"""A flow's declared symmetries, as transformations of samples."""
+"""The symmetries that a run uses, as transformations of samples and in words."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from flowmodes.checks import one_of
-from flowmodes.data.grid import is_symmetric, is_uniform
-from flowmodes.data.layout import Layout
-from flowmodes.errors import FlowmodesError
+from flowmodes.data.layout import WALL, Layout
 
 # POD takes shifted copies of a short record until it has about this many samples.
 SHIFTED_SAMPLES = 4096
+_LEFT_OUT = {
+    "periodic": "The periodic axis {} is not taken as homogeneous",
+    "profiles": "The profiles at each {} have their own mean",
+    "shift": "Samples are not shifted along {}",
+    "mirror": "The mirror across {} is not used",
+    "walls": "Each wall across {} has its own mean",
+}
 
 
 @dataclass(frozen=True)
 class Mirror:
-    """Reverses an axis and the velocity component along it, in (..., channel, *features)."""
+    """Reverses an axis and the variables that are odd across it, in (..., channel, *features)."""
 
     dims: list[int]  # counted from the end; empty if the axis is a sample axis
     signs: Tensor
+    levels: Tensor  # added to the mirror image of a mean, though not of a fluctuation
 
     @classmethod
     def across(cls, layout: Layout, axis: str) -> "Mirror":
         features = layout.feature_axes
         dims = [features.index(axis) - len(features)] if axis in features else []
-        return cls(dims, torch.tensor(layout.signs(axis)).view(-1, *[1] * len(features)))
+        shape = -1, *[1] * len(features)
+        levels = [layout.reversed_by(axis).get(name, 0) for name in layout.variables]
+        signs = torch.tensor(layout.signs(axis)).view(shape)
+        return cls(dims, signs, torch.tensor(levels, dtype=torch.float64).view(shape))
 
     def __call__(self, x: Tensor) -> Tensor:
         return x.flip(self.dims) * self.signs.to(x)
 
 
+def describe_symmetries(summary: dict[str, Any]) -> str:
+    """A `Symmetries.summary` in a few sentences; empty if there is nothing to say."""
+    averaged = [*summary["averaged"], *["both walls"] * bool(summary["walls"])]
+    varied = [f"shifted along {axis}" for axis in summary["shifted"]]
+    varied += [f"mirrored across {axis}" for axis in summary["mirrored"]]
+    sentences = [f"The mean is also taken over {_listing(averaged)}."] if averaged else []
+    sentences += [f"Training samples are {_listing(varied)}."] if varied else []
+    for axis, names in summary["reversed"].items():
+        sentences += [f"The mirror across {axis} reverses {_listing(names)}."] if names else []
+    for each in summary["left_out"]:
+        sentences.append(f"{_LEFT_OUT[each['symmetry']].format(each['axis'])}: {each['reason']}.")
+    return " ".join(sentences)
+
+
+def _listing(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
 class Symmetries:
-    """What the mean is averaged over, and how training samples are augmented."""
+    """What the mean is averaged over, and how training samples are augmented.
 
-    def __init__(self, layout: Layout, augment: Sequence[str] | str) -> None:
-        kinds = np.atleast_1d(augment or []).tolist()
-        for kind in kinds:
-            one_of("Each entry of data.augment", kind, ("mirror", "periodic"))
-        features = layout.feature_axes
-        self.homogeneous = [
-            i - len(features) for i, a in enumerate(features) if a in layout.periodic
-        ]
-        self.shifts = self.homogeneous if "periodic" in kinds else []
-        # Folding has already laid the two halves of a channel over each other.
-        mirrored = [a for a in layout.mirror if not (layout.fold and a == layout.fold.axis)]
-        mirrored = mirrored if "mirror" in kinds else []
-        for axis in features:
-            points = layout.grid[axis].values
-            if axis in mirrored and (layout.is_scattered or not is_symmetric(points)):
-                raise FlowmodesError(f"The {axis} axis is not symmetric. Set 'data.mirror=[]'.")
-            if self.shifts and axis in layout.periodic and not is_uniform(points):
-                raise FlowmodesError(f"The {axis} axis is uneven. Set 'data.augment=[]'.")
-        self.mirrors = [Mirror.across(layout, axis) for axis in mirrored]
+    `used` lists the axes that are "averaged", "shifted" and "mirrored", says whether the "walls"
+    are "folded", "averaged" or None, and lists what was declared but "left_out".
+    """
+
+    def __init__(self, layout: Layout, used: dict[str, Any]) -> None:
+        self.layout, self.used = layout, used
+        dims = {axis: i - len(layout.feature_axes) for i, axis in enumerate(layout.feature_axes)}
+        self.homogeneous = [dims[axis] for axis in dims if axis in used["averaged"]]
+        self.shifts = [dims[axis] for axis in dims if axis in used["shifted"]]
+        self.mirrors = [Mirror.across(layout, axis) for axis in used["mirrored"]]
         self.mean_mirrors = list(self.mirrors)
-        if not layout.fold and len(layout.walls) == 2 and layout.wall_axis in features:
-            axis = layout.wall_axis
-            if is_symmetric(layout.grid[axis].values, sum(layout.walls) / 2):
-                self.mean_mirrors.append(Mirror.across(layout, axis))
+        if used["walls"] == "averaged":
+            self.mean_mirrors.append(Mirror.across(layout, layout.wall_axis))
 
-    def check_mask(self, valid: Tensor) -> None:
-        """A symmetry that moves the solids is not one."""
-        moved = [valid.flip(mirror.dims) for mirror in self.mirrors]
-        moved += [valid.roll(1, dim) for dim in self.shifts]
-        # A few points may differ, as where a solid's edge is rounded to the grid.
-        if any((other != valid).float().mean() > 0.02 for other in moved):
-            raise FlowmodesError(
-                "The solid or masked points do not share the declared symmetries. "
-                "Correct data.mirror and data.periodic, or set 'data.augment=[]'."
-            )
+    def shared_axes(self) -> list[int]:
+        """The places, among the sample axes, of those along which the samples have one mean."""
+        shared = [*self.used["averaged"], *[WALL] * bool(self.used["walls"])]
+        layout = self.layout
+        return [i for i, a in enumerate(layout.sample_axes) if a in shared or layout.sizes[a] == 1]
+
+    def summary(self) -> dict[str, Any]:
+        """`used`, and the variables that each mirror has "reversed", as JSON takes them."""
+        axes = [*self.used["mirrored"], *[self.layout.wall_axis] * bool(self.used["walls"])]
+        return self.used | {"reversed": {a: list(self.layout.reversed_by(a)) for a in axes}}
 
     def _shift(self, x: Tensor, generator: torch.Generator) -> Tensor:
         for dim in self.shifts:

@@ -10,8 +10,8 @@ import xarray as xr
 from flowmodes.data.store import field_names
 from flowmodes.errors import FlowmodesError
 
-_DIRECTION = dict(zip("xyzuvwijk", "xyzxyzxyz", strict=True))
-_DIRECTION |= {name: name for name in ("r", "theta", "phi")}
+DIRECTIONS = ("x", "y", "z", "r", "theta", "phi")
+_DIRECTION = dict(zip("uvwijk", "xyzxyz", strict=True)) | {name: name for name in DIRECTIONS}
 _STEM = r"(?P<stem>u|v|ub|vel|velocity)"
 # u, v, w; U, V, W; Ux, VX, U:0, velocity_x, u_theta; Velocity[i]; x-velocity.
 _SPELLINGS = [
@@ -42,16 +42,21 @@ def velocity_components(dataset: xr.Dataset, names: Sequence[str]) -> dict[str, 
     """Map the velocity components among `names` to their directions, in the order x, y, z.
 
     A `velocity_component` attribute ("x", "y" or "z") settles it; otherwise the names do.
+    The fields that are not among `names` count too: U:1 points along y if there is a U:0.
     """
     declared = {
         name: str(dataset[name].attrs["velocity_component"])
         for name in names
         if "velocity_component" in dataset[name].attrs
     }
-    spelled = [family for spelling in _SPELLINGS for family in _families(names, spelling)]
-    paired = [pair for pair in _families(names, _PAIRED) if {"x", "y"} <= set(pair.values())]
-    # The fullest family, since a lone U beside Ux and Uy is their magnitude.
-    family = declared or max(spelled or paired, key=len, default={})
+    known = list(dict.fromkeys([*names, *field_names(dataset)]))
+    spelled = [family for spelling in _SPELLINGS for family in _families(known, spelling)]
+    paired = [pair for pair in _families(known, _PAIRED) if {"x", "y"} <= set(pair.values())]
+    # A lone U beside Ux and Uy is their magnitude.
+    spelled = [family for family in spelled if len(family) > 1] or spelled
+    chosen = [{n: each[n] for n in names if n in each} for each in spelled]
+    chosen = chosen if any(chosen) else [{n: p[n] for n in names if n in p} for p in paired]
+    family = declared or max(chosen, key=len, default={})
     return dict(sorted(family.items(), key=lambda item: item[1]))
 
 

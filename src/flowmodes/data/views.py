@@ -10,18 +10,21 @@ import numpy as np
 import xarray as xr
 
 from flowmodes.checks import number, one_of
+from flowmodes.data.chunks import reading
 from flowmodes.data.grid import Fold, fold_channel
 from flowmodes.data.layout import WALL, Layout
+from flowmodes.data.reserved import with_free_names
 from flowmodes.data.store import CELL_SIZE
 from flowmodes.data.variables import choose_variables, velocity_components
+from flowmodes.data.weights import CARTESIAN, places
 from flowmodes.errors import FlowmodesError
 
 VIEWS = ("fields", "planes", "profiles")
 MAX_SNAPSHOT_VALUES = 2**31
 
 
-def _labels(array: xr.DataArray) -> dict[str, str]:
-    return {key: str(array.attrs[key]) for key in ("units", "long_name") if key in array.attrs}
+def _labels(array: xr.DataArray, *more: str) -> dict[str, str]:
+    return {k: str(array.attrs[k]) for k in ("units", "long_name", *more) if k in array.attrs}
 
 
 def _declared(dataset: xr.Dataset, name: str, override: Any) -> list[Any]:
@@ -47,19 +50,37 @@ def _declared_numbers(dataset: xr.Dataset, name: str, override: Any) -> list[flo
         raise FlowmodesError(f"data.{name}, or the store's `{name}`, must be numeric.") from None
 
 
-def space_grid(dataset: xr.Dataset, axes: Sequence[str]) -> xr.Dataset:
+def _radial_axis(dataset: xr.Dataset, override: str | bool | None, axes: list[str]) -> str | None:
+    if override is False:
+        return None
+    named = [axis for axis in axes if axis.lower() in ("r", "radius") and axis in dataset.coords]
+    radial = next(iter(_declared_axes(dataset, "radial_axis", override, axes) or named), None)
+    if radial and radial not in dataset.coords:
+        raise FlowmodesError(f"The radial axis {radial} needs its radii, and the store has none.")
+    return radial
+
+
+def space_grid(dataset: xr.Dataset, axes: Sequence[str], radial: str | None = None) -> xr.Dataset:
     """The numeric space coordinates; an axis without one gets its indices."""
     coords: dict[Any, Any] = {axis: np.arange(dataset.sizes[axis], dtype=float) for axis in axes}
     for name, array in dataset.variables.items():
-        is_coordinate = name in dataset.coords or str(name).lower() in (CELL_SIZE, "x", "y", "z")
+        is_coordinate = name in dataset.coords or str(name).lower() in (CELL_SIZE, *CARTESIAN)
         if (
             is_coordinate
             and array.dims
             and set(array.dims) <= set(axes)
             and array.dtype.kind in "iuf"
         ):
-            coords[str(name)] = (array.dims, array.values.astype(float), _labels(dataset[name]))
-    return xr.Dataset(coords=coords)
+            with reading(f"The coordinate {name}"):
+                values = array.values.astype(float)
+            coords[str(name)] = (array.dims, values, _labels(dataset[name], "standard_name"))
+    grid = xr.Dataset(coords=coords)
+    # Plots and exports take x, y and z for positions, so mere namesakes must not get that far.
+    real = [*axes, *places(grid, radial)]
+    surface = {name for name in dataset.coords if set(dataset[name].dims) <= set(CARTESIAN)}
+    return grid.drop_vars(
+        [n for n in coords if n.lower() in CARTESIAN and n not in {*real, *surface}]
+    )
 
 
 def _space_axes(dataset: xr.Dataset, names: list[str]) -> list[str]:
@@ -113,14 +134,16 @@ def read_layout(
     re_tau: float | None,
     periodic: Sequence[str] | None,
     mirror: Sequence[str] | None,
+    radial_axis: str | bool | None = None,
 ) -> Layout:
     names = choose_variables(dataset, variables)
     axes = _space_axes(dataset, names)
     reynolds = _declared_numbers(dataset, "re_tau", re_tau)
+    radial = _radial_axis(dataset, radial_axis, axes)
     layout = Layout(
         variables={name: _labels(dataset[name]) for name in names},
         components=velocity_components(dataset, names),
-        grid=space_grid(dataset, axes),
+        grid=space_grid(dataset, axes, radial),
         axes=axes,
         sample_axes=[],
         feature_axes=axes,
@@ -132,10 +155,14 @@ def read_layout(
         ),
         re_tau=number("data.re_tau", reynolds[0], 1) if reynolds else None,
         fold=None,
+        radial_axis=radial,
+        odd={},
+        stations=None,
+        renamed={},
     )
     _check_grid(layout)
     if one_of("data.view", view, VIEWS) == "fields" or (view == "planes" and y_plus is None):
-        return layout
+        return with_free_names(layout, "fields")
 
     axis = one_of("data.wall_axis", layout.wall_axis, axes)
     if not layout.walls:
@@ -145,8 +172,10 @@ def read_layout(
         )
     if axis not in dataset.coords:
         raise FlowmodesError(f"Channel {view} need {axis} values, and the store has none.")
+    layout = with_free_names(layout, view)
+    axis = layout.wall_axis
     fold = fold_channel(axis, layout.grid[axis].values, layout.walls)
-    others = [name for name in axes if name != axis]
+    others = [name for name in layout.axes if name != axis]
     if y_plus is None or view == "profiles":
         return replace(layout, fold=fold, sample_axes=[*others, WALL], feature_axes=[axis])
     if not others:

@@ -66,7 +66,7 @@ def edges(centres: np.ndarray) -> np.ndarray:
 def _locations(field: xr.DataArray) -> dict[str, xr.DataArray]:
     """The x, y and z of scattered or curvilinear points; empty on a grid of plain axes."""
     given = {name: field[name] for name in "xyz" if name in field.coords and field[name].ndim}
-    if all(coord.dims == (name,) for name, coord in given.items()):
+    if all(coord.dims == (name,) for name, coord in given.items()) or set(field.dims) <= set(given):
         return {}
     covered = {dim for coord in given.values() for dim in coord.dims}
     finite = all(np.isfinite(coord.values).all() for coord in given.values())

@@ -105,7 +105,7 @@ def isosurfaces(modes: xr.Dataset, numbers: Sequence[int] | None = None, time: i
     for index, number in enumerate(numbers):
         axes, profile = figure.add_subplot(grid[index]), profiles.sel(mode=number)
         latent = modes["latents"].sel(mode=number).isel(time=time, wall=0).transpose(*dims)
-        plane = latent / modes["variance"].sel(mode=number) ** 0.5
+        plane = latent.fillna(0) / modes["variance"].sel(mode=number) ** 0.5
         _draw(axes, profile, plane, unit, names[2])
         level = f"{float(np.abs(profile).max()):.2g} {profiles.attrs.get('units', '')}".strip()
         axes.set_title(literal(f"Mode {number}: {variable} = ±{level}"), y=1)

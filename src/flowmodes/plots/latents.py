@@ -153,6 +153,7 @@ def latent_spectra(run: Results, *, modes: int | Sequence[int] | None = None) ->
     for index, number in enumerate(chosen_modes(modes, latents.shape[-1])):
         series = latents[..., number - 1].reshape(count, -1)
         series = series[:, :: math.ceil(series.shape[1] / MOST_SERIES)].astype(float)
+        series = np.nan_to_num(series)  # a blank snapshot counts as no fluctuation
         frequency, power = welch(series, 1 / step, nperseg=segment, axis=0)
         style = line_style(index) | {"marker": "", "linewidth": 0.9}
         axes.plot(frequency[1:], power[1:].mean(1).clip(1e-30), label=f"mode {number}", **style)

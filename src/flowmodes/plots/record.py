@@ -28,7 +28,7 @@ class Record:
     def of(cls, run: Results) -> "Record":
         energy, times = per_snapshot(run.modes["energy"]), fitted_times(run)
         times = times[energy[times] > 0]
-        values = run.modes["pod_coefficients"].values[times]
+        values = np.nan_to_num(run.modes["pod_coefficients"].values[times])
         return cls(times, energy[times], values.reshape(len(times), -1, values.shape[-1]))
 
     def halves(self) -> tuple[float, np.ndarray] | None:

@@ -74,6 +74,7 @@ def fitted_latents(run: Results) -> np.ndarray:
     """(sample, mode): the latents of train and val, on which the scores rest."""
     latents = run.modes["latents"].values[fitted_times(run)]
     samples = latents.reshape(-1, latents.shape[-1])
+    samples = samples[~np.isnan(samples[:, 0])]
     if len(samples) > MOST_SAMPLES:
         samples = samples[np.random.default_rng(0).choice(len(samples), MOST_SAMPLES, False)]
     return samples.astype(np.float64)

@@ -98,7 +98,7 @@ def traversals(
     train = split_names(run)[run.modes["split"].values] == "train"
     table = []
     for number in chosen_modes(modes, count):
-        spread = run.modes["latents"].values[train, ..., number - 1].std(dtype=float)
+        spread = np.nanstd(run.modes["latents"].values[train, ..., number - 1], dtype=float)
         latents = np.outer(STEPS, np.arange(1, count + 1) == number) * spread
         decoded = run.decode(xr.DataArray(latents, dims=["step", "mode"]), mean=False)[variable]
         titles = [f"{step:+d}σ".replace("-", "−") if step else "0" for step in STEPS]

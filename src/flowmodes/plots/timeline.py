@@ -67,5 +67,5 @@ def shade_splits(axes: Axes, run: Results) -> None:
 
 
 def per_snapshot(values: xr.DataArray) -> np.ndarray:
-    """(time,): the mean over a snapshot's planes or profiles."""
-    return values.values.reshape(len(values), -1).mean(1, dtype=float)
+    """(time,): the mean over those of a snapshot's planes or profiles that have a value."""
+    return values.astype(float).mean([dim for dim in values.dims if dim != "time"]).values

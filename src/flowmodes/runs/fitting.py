@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from flowmodes.data.datamodule import FlowDataModule
-from flowmodes.data.store import Source
+from flowmodes.data.store import Source, write_store
 from flowmodes.errors import FlowmodesError
 from flowmodes.formats import checkpoints
 from flowmodes.runs import settling
@@ -44,7 +44,7 @@ def _write_results(
     figures, arrays = model.cpu().findings(data, found.ours.latents)
     metrics = {"status": "finished", "model": config["model"]["name"], "fit_seconds": seconds}
     draft.write_metrics(plain(metrics | summarise(found, data) | figures))
-    modes_dataset(found, data).assign(arrays).to_zarr(draft.modes, consolidated=False)
+    write_store(modes_dataset(found, data).assign(arrays), draft.modes)
     best = model.best_checkpoint() | {"ranking": found.ours.ranking}
     for file in [draft.best] if model.trained else [draft.best, draft.last]:
         checkpoints.save(best, file)

@@ -58,7 +58,8 @@ def summarise(found: Evaluation, data: FlowDataModule) -> dict[str, Any]:
     """The scores of the model and of POD, and what is needed to judge them."""
     layout, empty = data.layout, data.survey.empty.numpy()
     per_time, seen = layout.samples_per_time, np.isin(data.split, [TRAIN, VAL])
-    correlation = autocorrelation(found.coefficients.reshape(len(seen), -1)[seen])
+    coefficients = np.where(empty[:, None], 0, found.coefficients)
+    correlation = autocorrelation(coefficients.reshape(len(seen), -1)[seen])
     independent = effective_count(correlation)
     energy = found.energy.sum(1)
     return {
@@ -78,6 +79,7 @@ def summarise(found: Evaluation, data: FlowDataModule) -> dict[str, Any]:
                 int((~counted(energy[data.rows(s)])).sum()) for s in SPLITS.values()
             ),
             "masked_points": int((~data.survey.scaling.valid).sum()),
+            "symmetries": data.symmetries.summary(),
         },
     }
 
@@ -100,11 +102,12 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
 
     def per_sample(values: np.ndarray, *trailing: str) -> tuple[list[str], np.ndarray]:
         shape = len(data.split), *layout.sample_shape, *values.shape[1:]
-        return [*sample_dims, *trailing], values.reshape(shape)
+        # A sample that was left out has no results.
+        known = np.where(data.survey.empty.numpy(), np.nan, values.T).T
+        return [*sample_dims, *trailing], known.reshape(shape)
 
     def fields(prefix: str, values: Tensor, *leading: str) -> xr.Dataset:
-        labelled = layout.label(values.numpy(), leading)
-        return labelled.rename({name: f"{prefix}_{name}" for name in layout.variables})
+        return layout.label(values.numpy(), leading, f"{prefix}_")
 
     energy = found.energy.sum(1)
     divisor = np.where(counted(energy), energy, np.nan)
@@ -115,12 +118,6 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
     def rebuilt(scored: Scored) -> Tensor:
         return scaling.fluctuation(scored.model.decode(scored.latents[list(examples.values())]))
 
-    # Zarr has no settled form for text of a fixed length.
-    times = (
-        data.record.time.values.astype(object)
-        if data.record.time.dtype.kind == "U"
-        else data.record.time.values
-    )
     series = xr.Dataset(
         {
             "latents": per_sample(ours.latents[:, ours.ranking].numpy(), "mode"),
@@ -143,7 +140,7 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
             "weight": (layout.feature_axes, scaling.weight.amax(0).numpy()),
         },
         coords={
-            "time": xr.Variable("time", times, data.record.time.attrs),
+            "time": xr.Variable("time", data.record.time.values, data.record.time.attrs),
             "mode": np.arange(1, ours.model.latent_dim + 1),
             "pod_mode": np.arange(1, found.pod.model.latent_dim + 1),
             "split_of_example": ("example", [SPLITS[name] for name in examples]),
@@ -163,6 +160,9 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
         fields("reconstruction", rebuilt(ours), "example"),
         fields("pod_reconstruction", rebuilt(found.pod), "example"),
     ]
-    # The store's own extra coordinates give way to results of the same name.
+    if layout.stations is not None:
+        means = (layout.station_offsets() + layout.label(scaling.mean.numpy())).items()
+        parts.append(xr.Dataset({f"station_mean_{name}": mean for name, mean in means}))
+    # In a run of format 1, the store's own extra coordinates may have the names of results.
     parts = [part.drop_vars(list(series.data_vars), errors="ignore") for part in parts]
     return xr.merge([series, *parts], compat="override", join="exact", combine_attrs="override")

@@ -1,6 +1,7 @@
 """A finished run: its results, and its model for encoding and decoding."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -10,13 +11,11 @@ import xarray as xr
 
 from flowmodes.checks import whole_number
 from flowmodes.classes import require_trust
-from flowmodes.data.alignment import align
+from flowmodes.data.alignment import Snapshots
 from flowmodes.data.layout import Layout
-from flowmodes.data.reader import BLOCK_BYTES, Reader
 from flowmodes.data.samples import PIECE_VALUES
 from flowmodes.data.scaling import Scaling
-from flowmodes.data.store import Source, open_store, open_zarr
-from flowmodes.data.survey import streamed_samples
+from flowmodes.data.store import Source, open_zarr
 from flowmodes.errors import FlowmodesError
 from flowmodes.formats import checkpoints
 from flowmodes.formats.upgrade import MODEL_SETTINGS
@@ -65,27 +64,40 @@ class Run:
             model = restored_model(self._checkpoint | {"hyper_parameters": settings})
         return model.eval().requires_grad_(False)
 
-    @in_float32()
     def encode(self, data: Source) -> xr.DataArray:
-        """Latents (time, *other sample axes, mode) of any snapshots on the run's grid."""
-        dataset, layout = open_store(data), self.layout
-        stored = align(dataset, open_store(data, packed=True), layout)
-        reader = Reader(stored, layout, np.arange(dataset.sizes["time"]))
-        samples = streamed_samples(reader, reader.spans(64 * BLOCK_BYTES), self.scaling, gaps=True)
-        pieces = samples.pieces(np.arange(samples.edges[-1]), self._piece)
+        """Latents (time, *other sample axes, mode) of any snapshots on the run's grid.
+
+        They are NaN for a sample that is mostly missing, or infinite anywhere.
+        """
+        snapshots = Snapshots(data, self.layout, self.scaling)
         # Small results kept between large blocks would fragment the heap until it held the record.
-        latents, start = np.empty((samples.edges[-1], len(self._ranking)), np.float32), 0
-        for x in pieces:
-            latents[start : start + len(x)] = self.model.encode(x)[:, self._ranking].numpy()
-            start += len(x)
-        time = xr.Variable("time", dataset["time"].values, dataset["time"].attrs)
+        latents, start = self.blank_latents(snapshots.time).copy(), 0
+        for block in self.encode_blocks(snapshots):
+            latents.values[start : start + len(block)] = block
+            start += len(block)
+        return latents
+
+    def blank_latents(self, time: xr.Variable) -> xr.DataArray:
+        """The labels of `encode`'s result, on an array of NaN that takes no memory."""
+        layout, modes = self.layout, self.modes["mode"].values
         return xr.DataArray(
-            latents.reshape(len(time), *layout.sample_shape, -1),
+            np.broadcast_to(np.float32("nan"), (len(time), *layout.sample_shape, len(modes))),
             dims=["time", *layout.sample_axes, "mode"],
-            coords={"time": time, "mode": self.modes["mode"].values}
-            | layout.coordinates(layout.sample_axes),
+            coords={"time": time, "mode": modes} | layout.coordinates(layout.sample_axes),
             name="latents",
         )
+
+    def encode_blocks(self, snapshots: Snapshots) -> Iterator[np.ndarray]:
+        """The values of `encode`'s result, some snapshots at a time."""
+        for block in snapshots.blocks():
+            with in_float32():
+                latents = torch.cat([self._encoded(x) for x in block.split(self._piece)])
+            yield latents.view(-1, *self.layout.sample_shape, latents.shape[1]).numpy()
+
+    def _encoded(self, samples: torch.Tensor) -> torch.Tensor:
+        unusable = self.scaling.unusable(samples)
+        samples[unusable] = 0
+        return self.model.encode(samples)[:, self._ranking].masked_fill(unusable[:, None], math.nan)
 
     def _labelled(self, latents: xr.DataArray | xr.Dataset | np.ndarray) -> xr.DataArray:
         if isinstance(latents, xr.Dataset) and "latents" in latents:
@@ -135,7 +147,7 @@ class Run:
         )
         # float32 would round small fluctuations away from a large mean.
         level = self.scaling.mean.nan_to_num(0).abs().flatten(1).amax(1) / self.scaling.scale
-        dtype = torch.float64 if mean and level.max() > 1000 else torch.float32
+        dtype = torch.float64 if mean and level.max() > 1000 else self.scaling.dtype
         fields = torch.empty(len(full), *self.layout.shape, dtype=dtype)
         offset = self.scaling.mean.to(dtype) if mean else torch.zeros(())
         for out, z in zip(fields.split(self._piece), full.split(self._piece), strict=True):
@@ -148,4 +160,4 @@ class Run:
             for name, coord in latents.coords.items()
             if "mode" not in coord.dims and name not in labelled.coords
         }
-        return self.layout.unfold(labelled.assign_coords(given))
+        return self.layout.unfold(labelled.assign_coords(given), mean)
