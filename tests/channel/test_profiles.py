@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+import yaml
 from channel.planted import (
     EDGES,
     RE_TAU,
@@ -14,9 +15,12 @@ from channel.planted import (
     planted_channel,
     sources,
 )
+from scipy.optimize import linear_sum_assignment
 
 import flowmodes
 from flowmodes import FlowmodesError
+from flowmodes.formats.upgrade import read_config
+from flowmodes.linear import ica
 from flowmodes.reporting.channel import group_statistics
 
 
@@ -51,11 +55,29 @@ def test_independent_modes_add_up_to_the_third_moment(planted):
     assert abs(planted.modes["third_moment_ica"] - data).max() < 0.01 * abs(data).max()
 
 
+def test_several_flat_sources_are_recovered_beside_a_heavy_tailed_one(tmp_path):
+    generator = np.random.default_rng(0)
+    s = generator.uniform(-2, 2, (*SHAPE, 4))
+    s[..., 2] = generator.laplace(size=SHAPE)
+    assert_recovered(fit(channel({"u": s @ bumps()}), tmp_path))
+
+
+def test_the_consensus_is_the_typical_start_and_not_the_highest():
+    def start(angle, contrast):
+        c, s = np.cos(angle), np.sin(angle)
+        return ica.Start(np.array([[c, s], [-s, c]]), contrast, 1, True)
+
+    # A quarter turn only changes the sources' order and sign.
+    starts = [start(0.5, 4), start(0, 3), start(0.15 + np.pi / 2, 1), start(0.05, 2)]
+    ranked = ica.by_agreement(starts)
+    assert ranked[0] is starts[2] and ranked[-1] is starts[0]
+
+
 def test_results_match_brute_force_on_the_dns(dns):
     modes = dns.modes
     u = fluctuations(flowmodes.open_store("sample:channel").isel(time=slice(None, None, 3)))
     g = (modes["mode_u"] / np.sqrt(modes["variance"])).values.astype(float)
-    s, energy = u @ np.linalg.pinv(g), (u**2).mean(0)
+    s, energy = u / u.std(0) @ np.linalg.pinv(g / u.std(0)), (u**2).mean(0)
     lines = s.reshape(modes["latents"].shape)
     spanwise = [(lines * np.roll(lines, lag, 2)).mean((0, 1, 2, 3)) for lag in range(17)]
     root = np.sqrt(modes["weight"].values)
@@ -81,26 +103,45 @@ def test_results_match_brute_force_on_the_dns(dns):
 
 def test_the_papers_findings_hold_on_the_dns(dns):
     found, modes = dns.metrics["profiles"], dns.modes
-    assert modes["rho"].min() >= 0.05 and (np.diff(modes["height"]) >= 0).all()
-    assert dns.metrics["ica"]["kept"] < dns.metrics["ica"]["components"] < 45
+    assert found["max_error_percent"] < 0.2 and (np.diff(modes["height"]) >= 0).all()
     assert found["max_variance"] <= 4 and found["size_height_correlation"] > 0.9
     assert 6 < found["sign_change_ica_plus"] < 16 and modes["third_moment_pod"].max() <= 0
-    assert found["streak_height_plus"] < 30 and 80 < found["streak_spacing_plus"] < 140
+    assert 12 < found["streak_height_plus"] < 18 and 80 < found["streak_spacing_plus"] < 140
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_seeds_agree_on_the_dns(dns, seed, tmp_path):
+    run = fit(None, tmp_path, stride=3, starts=2, seed=seed)
+    assert run.modes.sizes["mode"] == dns.modes.sizes["mode"]
+    assert not np.array_equal(run.modes["mode_u"], dns.modes["mode_u"])
+    modes = (each.modes["mode_u"] * np.sqrt(each.modes["weight"]) for each in (run, dns))
+    alike = abs(cosines(*(each.values for each in modes)))
+    assert alike[linear_sum_assignment(alike, maximize=True)].mean() > 0.95
+    assert alike[run.modes["is_streak"].values, dns.modes["is_streak"].values] > 0.99
 
 
 def test_an_ill_conditioned_fit_is_replaced_by_a_smaller_one(tmp_path):
     settings = {"stride": 12, "starts": 1, "max_iter": 15, "energy_percent": 100}
-    run = fit(None, tmp_path, max_variance=1.5, **settings)
+    run = fit(None, tmp_path, experiment="paper_ica", max_variance=1.5, **settings)
     assert run.modes["latents"].var(["time", "x", "z", "wall"]).max() <= 1.5
     assert run.metrics["ica"]["components"] < 55
 
 
-def test_the_relative_refit_minimises_the_mean_error(tmp_path):
+def test_the_papers_recipe_drops_weak_modes_and_refits_plainly(tmp_path):
     u = fluctuations(flowmodes.open_store("sample:channel").isel(time=[0, 24]))
-    run = fit(None, tmp_path, stride=24, starts=1, energy_percent=99.9, refit="relative")
-    g, u = run.modes["mode_u"].values / u.std(0), u / u.std(0)
-    least = 100 * ((u - u @ np.linalg.pinv(g) @ g) ** 2).mean(0)
-    np.testing.assert_allclose(run.modes["error_percent"], least, atol=0.01)
+    run = fit(None, tmp_path, experiment="paper_ica", stride=24, starts=1)
+    assert run.modes["rho"].min() >= 0.05
+    assert run.metrics["ica"]["kept"] < run.metrics["ica"]["components"] < 45
+    g = run.modes["mode_u"].values
+    error = 100 * ((u - u @ np.linalg.pinv(g) @ g) ** 2).mean(0) / u.var(0)
+    np.testing.assert_allclose(run.modes["error_percent"], error, atol=0.01)
+
+
+def test_a_config_from_before_the_consensus_keeps_the_plain_search(planted, tmp_path):
+    config = yaml.safe_load((planted.path / "config.yaml").read_text(encoding="utf-8"))
+    assert config["model"].pop("search") == "consensus"
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
+    assert read_config(tmp_path / "config.yaml")["model"]["search"] == "plain"
 
 
 def test_groups_add_up_and_a_modes_field_is_its_profile_times_its_latent(planted):
@@ -198,6 +239,7 @@ def test_pod_has_profile_statistics_too(planted, tmp_path):
     [
         ({"latent_dim": 9}, "rank 4"),
         ({"starts": 0}, "model.starts"),
+        ({"search": "best"}, "plain, consensus"),
         ({"refit": "exact"}, "plain, relative"),
     ],
 )

@@ -11,8 +11,11 @@ from flowmodes.settings import Config, shipped
 
 FORMAT_VERSION = 2
 # A setting that a saved config lacks takes its default in conf/, unless it is listed here because
-# that default would change what the run does.
-BEFORE_IT_WAS_ADDED: Config = {"optimizer": {"stall_steps": None}}
+# that default would change what the run does. The keys are config groups, or the names of classes.
+BEFORE_IT_WAS_ADDED: Config = {
+    "optimizer": {"stall_steps": None},
+    "IcaModel": {"search": "plain"},
+}
 DEFAULT_OPTIONS = {"data": "custom", "optimizer": "adam", "trainer": "default"}
 # What a checkpoint needs to rebuild its model.
 MODEL_SETTINGS = ("model", "network", "optimizer", "seed", "config_dir")
@@ -35,7 +38,7 @@ def _filled(section: Any, defaults: Config | None = None) -> Any:
         return section
     module, _, name = str(section.get("_target_")).rpartition(".")
     if module.startswith("flowmodes.") and name in our_classes():
-        defaults = our_classes()[name]
+        defaults = our_classes()[name] | BEFORE_IT_WAS_ADDED.get(name, {})
         section = section | {"_target_": defaults["_target_"]}
     new = {key: value for key, value in (defaults or {}).items() if key not in section}
     return {key: _filled(value) for key, value in section.items()} | new

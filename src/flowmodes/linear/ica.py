@@ -4,7 +4,7 @@ Coefficients are (sample, component), uncorrelated and of unit variance, so unmi
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -22,6 +22,8 @@ SMALL = 2**18
 FEWEST_FINAL_ITERATIONS = 25
 # With more sources, trying every pair costs more than another start.
 MOST_PAIRED = 20
+# About the gap ⟨g′⟩ − ⟨s g⟩ of a mildly heavy-tailed source.
+LEAST_GAP = 0.05
 # Far out in the Jarque-Bera statistic's tail, which is heavy for short records.
 JARQUE_BERA_LIMIT = 30
 NEAR_GAUSSIAN = 0.1
@@ -58,6 +60,15 @@ def _tanh(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return x, 1 - np.vecdot(x, x) / x.shape[1]
 
 
+def _peaking_tanh(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Like `_tanh`, but it steers every source towards heavy tails, even one that is flat now.
+
+    FastICA seeks heavy tails where the gap ⟨g′⟩ − ⟨s g⟩ is positive, and flat ones elsewhere.
+    """
+    g, slope = _tanh(x.copy())
+    return g, np.maximum(slope, np.vecdot(x, g) / x.shape[1] + LEAST_GAP)
+
+
 def whiten(coefficients: np.ndarray) -> np.ndarray:
     """Make a subset of white coefficients exactly white again, turning it as little as possible.
 
@@ -70,7 +81,11 @@ def whiten(coefficients: np.ndarray) -> np.ndarray:
 
 
 def _iterate(
-    white: np.ndarray, rotation: np.ndarray, max_iter: int, tolerance: float
+    white: np.ndarray,
+    rotation: np.ndarray,
+    max_iter: int,
+    tolerance: float,
+    fun: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] = _tanh,
 ) -> tuple[np.ndarray, int]:
     # Slow to import, and not needed to encode or decode.
     from sklearn.decomposition import FastICA
@@ -78,7 +93,7 @@ def _iterate(
 
     white = white.astype(float, copy=False) if white.size < SMALL else white
     start = rotation.astype(white.dtype)
-    ica = FastICA(whiten=False, fun=_tanh, w_init=start, max_iter=max_iter, tol=tolerance)
+    ica = FastICA(whiten=False, fun=fun, w_init=start, max_iter=max_iter, tol=tolerance)
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", ConvergenceWarning)
         try:
@@ -87,7 +102,7 @@ def _iterate(
             # Near-Gaussian sources make a step nearly singular, and float32 can then overflow.
             if white.dtype == float:
                 raise
-    return _iterate(white.astype(float), rotation, max_iter, tolerance)
+    return _iterate(white.astype(float), rotation, max_iter, tolerance, fun)
 
 
 def _split_pairs(white: np.ndarray, rotation: np.ndarray) -> np.ndarray | None:
@@ -102,26 +117,65 @@ def _split_pairs(white: np.ndarray, rotation: np.ndarray) -> np.ndarray | None:
     return None if np.array_equal(turned, rotation) else turned
 
 
+def _flattest(white: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
+    """The direction whose source has the lightest tails, if they are lighter than a Gaussian's."""
+    from scipy.optimize import minimize
+
+    def cost(vector: np.ndarray) -> tuple[float, np.ndarray]:
+        length = np.linalg.norm(vector)
+        unit = vector / length
+        source = white @ unit.astype(white.dtype)
+        slope = np.tanh(source) @ white / len(white)
+        return -_log_cosh(source).mean(dtype=float), (slope @ unit * unit - slope) / length
+
+    found = minimize(cost, guess, jac=True, method="L-BFGS-B", tol=1e-6)
+    return found.x if -found.fun > GAUSSIAN_LOG_COSH else None
+
+
+def _around_flattest(
+    white: np.ndarray, rotation: np.ndarray, max_iter: int, tolerance: float
+) -> tuple[np.ndarray, int]:
+    """Hold the flattest source still, and make the others heavy-tailed.
+
+    FastICA seldom changes which sources are flat, so a random rotation leaves that to chance. A
+    channel's streaks are its one flat source, and most plain starts split them among other modes.
+    """
+    if len(rotation) < 3 or (flat := _flattest(white, rotation[0])) is None:
+        return rotation, 0
+    basis = linalg.qr(np.vstack([flat, rotation[1:]]).T)[0].T
+    others = (basis[1:].astype(white.dtype) @ white.T).T
+    turn, iterations = _iterate(others, np.eye(len(basis) - 1), max_iter, tolerance, _peaking_tanh)
+    return np.vstack([basis[0], turn @ basis[1:]]), iterations
+
+
 def fit_start(
-    white: np.ndarray, generator: np.random.Generator, max_iter: int, tolerance: float
+    white: np.ndarray,
+    generator: np.random.Generator,
+    max_iter: int,
+    tolerance: float,
+    flat_first: bool = False,
 ) -> Start:
     """FastICA from a random rotation: first on a subset, then on all the samples.
 
     The subset is fitted ten times more tightly, since the contrast still rises there and its
     iterations are cheap. The second stage gets as much work as the first, so fewer iterations.
+    `flat_first` only moves the starting point: the result is an optimum of FastICA either way.
     """
     samples, count = white.shape
     rotation = linalg.qr(generator.standard_normal((count, count)))[0]
     subset = white
     if samples > WARM_SAMPLES:
         subset = whiten(white[np.sort(generator.choice(samples, WARM_SAMPLES, replace=False))])
+    held = 0
+    if flat_first:
+        rotation, held = _around_flattest(subset, rotation, max_iter, tolerance / 10)
     rotation, first = _iterate(subset, rotation, max_iter, tolerance / 10)
     if count <= MOST_PAIRED and (turned := _split_pairs(subset, rotation)) is not None:
         rotation, more = _iterate(subset, turned, max_iter, tolerance / 10)
         first += more
     limit = max(max_iter * len(subset) // samples, min(max_iter, FEWEST_FINAL_ITERATIONS))
     rotation, second = _iterate(white, rotation, limit, tolerance)
-    return Start(rotation, contrast(white, rotation), first + second, second < limit)
+    return Start(rotation, contrast(white, rotation), held + first + second, second < limit)
 
 
 def stability(best: Start, others: Sequence[Start]) -> np.ndarray:
@@ -133,6 +187,14 @@ def stability(best: Start, others: Sequence[Start]) -> np.ndarray:
     correlations = (np.abs(best.rotation @ other.rotation.T) for other in others)
     matched = [each[linear_sum_assignment(each, maximize=True)] for each in correlations]
     return np.mean(matched, 0).clip(max=1)
+
+
+def by_agreement(starts: Sequence[Start]) -> list[Start]:
+    """The start that is most like the others comes first.
+
+    The highest contrast would be a rare optimum, which one seed finds and the next does not.
+    """
+    return sorted(starts, key=lambda start: -stability(start, starts).mean())
 
 
 def _departure(coefficient: np.ndarray) -> float:

@@ -89,6 +89,7 @@ class IcaModel(LinearModel):
         max_components: int,
         field_components: int,
         starts: int,
+        search: str,
         max_iter: int,
         tolerance: float,
         min_rho: float,
@@ -103,6 +104,8 @@ class IcaModel(LinearModel):
         self.max_components = whole_number("model.max_components", max_components, 1)
         self.field_components = whole_number("model.field_components", field_components, 1)
         self.starts = whole_number("model.starts", starts, 1)
+        search = one_of("model.search", search, ("plain", "consensus"))
+        self.consensus = self.on_profiles and search == "consensus"
         self.max_iter = whole_number("model.max_iter", max_iter, 2)
         self.tolerance = number("model.tolerance", tolerance, 1e-12, 0.1)
         self.min_rho = number("model.min_rho", min_rho, 0, 1)
@@ -133,10 +136,14 @@ class IcaModel(LinearModel):
         return coefficients[:, : signal or self.field_components]
 
     def _fit_starts(self, white: np.ndarray, generator: np.random.Generator) -> list[ica.Start]:
-        """Converged ones first, then by falling contrast."""
-        spawned = generator.spawn(self.starts)
-        starts = [ica.fit_start(white, each, self.max_iter, self.tolerance) for each in spawned]
-        return sorted(starts, key=lambda start: (not start.converged, -start.contrast))
+        """Converged ones first, then by falling agreement or contrast."""
+        starts = [
+            ica.fit_start(white, each, self.max_iter, self.tolerance, flat_first=self.consensus)
+            for each in generator.spawn(self.starts)
+        ]
+        starts.sort(key=lambda start: -start.contrast)
+        ranked = ica.by_agreement(starts) if self.consensus else starts
+        return sorted(ranked, key=lambda start: not start.converged)
 
     def _best_sound(
         self, starts: list[ica.Start], mixing: np.ndarray, profiles: Profiles
