@@ -8,7 +8,6 @@ It must run as root. The daemons keep their files in a temporary folder, and end
 
 import os
 import shlex
-import signal
 import socket
 import subprocess
 import sys
@@ -152,9 +151,11 @@ def sweep(name, more):
     return f"{shlex.join(FLOWMODES)} train -m {settings()} {launcher} {more} hydra.sweep.dir={name}"
 
 
-def torchrun(command):
-    place = f"--nproc-per-node=2 --master-addr=127.0.0.1 --master-port={free_port()}"
-    return f"{sys.executable} -m torch.distributed.run {place} --no-python {command}"
+def torchrun(command, nodes=1):
+    team = f"--nnodes={nodes} --nproc-per-node={2 // nodes}"
+    place = f"--master-addr=127.0.0.1 --master-port={free_port()}"
+    module = command.removeprefix(shlex.quote(sys.executable))
+    return f"{sys.executable} -m torch.distributed.run {team} {place} {module}"
 
 
 def sbatch(options, script):
@@ -217,7 +218,7 @@ def ended(process, since, lines):
     seconds, errors = time.monotonic() - since, said.count("\nerror: ") + said.startswith("error: ")
     assert process.returncode and seconds < 60, (process.returncode, seconds)
     assert errors == lines and "Traceback" not in said and "frame #" not in said
-    return f"ended after {seconds:.0f} s with {errors} error line{'s' * (errors != 1)}"
+    return f"ended after {seconds:.1f} s with {errors} error line{'s' * (errors != 1)}"
 
 
 def check(function):
@@ -255,6 +256,16 @@ def launcher_preempted(name):
     start(sbatch(f"--partition=urgent --ntasks={CPUS}", "true")).wait()
     assert "Traceback" not in finish(process) and not process.returncode
     return same(f"{name}/run", 2, resumed=True)
+
+
+@check
+def launcher_cancelled_and_repeated(name):
+    process = held(f"{name}/run", f"exec {sweep(name, '')}")
+    process.terminate()
+    assert process.wait(60) == 143 and RunFolder(f"{name}/run").status() == "running"
+    clear_queue()
+    run(sweep(name, ""))
+    return same(f"{name}/run", 1, resumed=True)
 
 
 @check
@@ -314,6 +325,15 @@ def torchrun_in_sbatch(name):
 
 
 @check
+def torchrun_as_two_nodes(name):
+    command = torchrun(train(name), nodes=2)
+    other = start(command.replace("--nnodes", "--node-rank=1 --nnodes"))
+    run(command)
+    assert not other.wait(60)
+    return same(name, 2)
+
+
+@check
 def independent_runs(name):
     run(f"srun -n 2 sh -c {shlex.quote(train(f'{name}/$SLURM_PROCID', ''))}")
     for task in "01":
@@ -337,9 +357,9 @@ def existing_folder(name):
 
 def killed(name, command, rank):
     process = held(name, command)
-    pids = {each[0]: each[3] for each in ranks(name)}
-    os.kill(pids[rank], signal.SIGKILL)
-    return process, time.monotonic(), psutil.Process(pids[1 - rank])
+    team = {each[0]: psutil.Process(each[3]) for each in ranks(name)}
+    team[rank].kill()
+    return process, time.monotonic(), team[1 - rank]
 
 
 @check
@@ -367,7 +387,7 @@ def own_follower_orphaned(name):
     with suppress(psutil.NoSuchProcess):
         wait_for(lambda: follower.status() == psutil.STATUS_ZOMBIE, 30)
     assert RunFolder(name).status() == "interrupted"
-    return f"ended after {time.monotonic() - since:.0f} s"
+    return f"ended after {time.monotonic() - since:.1f} s"
 
 
 def main(names):

@@ -5,10 +5,12 @@ import math
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
@@ -78,29 +80,34 @@ class Plan:
             config["trainer"]["enable_progress_bar"] = False
         return config
 
+    def _run(self, folder: RunFolder, config: Config) -> None:
+        """A job that exists goes on, as after a requeue."""
+        new = not folder.exists  # a sweeper plug-in has just chosen it
+        if not new:
+            _check_same(folder, config)
+            config = folder.config() | {"config_dir": config["config_dir"]}
+            if folder.status() == "finished":
+                return
+        if self.on_cluster:  # it has its own process, and must keep submitit's signal handlers
+            run_job(folder, config, sweep=self.sweep, new=new)
+            return
+        if new:
+            folder.create(config)
+        run_isolated(folder, config, self.sweep)
+
     def train(self, composed: DictConfig) -> float | None:
-        """One job, as Hydra's launchers call it. A job that exists goes on, as after a requeue."""
+        """One job, as Hydra's launchers call it."""
         hydra = HydraConfig.get()
         folder = RunFolder(hydra.runtime.output_dir)
         config = self.job_config(to_plain(composed, self.config_dir), hydra)
-        if (
-            self.on_cluster
-            and os.getenv("SLURM_PROCID", "0") != "0"
-            and not _is_distributed(config)
-        ):
-            return None  # a task to spare, as for POD in a sweep of distributed jobs
-        if folder.exists:
-            _check_same(folder, config)
-            config = folder.config() | {"config_dir": config["config_dir"]}
-        elif not self.on_cluster:  # a sweeper plug-in has just chosen it
-            folder.create(config)
-        if folder.metrics()["status"] == "finished":
-            pass
-        elif not self.on_cluster:
-            run_isolated(folder, config, self.sweep)
-        # A cluster job is its own process already, and must keep submitit's signal handlers.
-        elif not run_job(folder, config, sweep=self.sweep, new=not folder.exists):
+        if self.on_cluster and os.getenv("SLURM_PROCID", "0") != "0":
+            if _is_distributed(config):  # POD, say, leaves a job's further tasks idle
+                self._run(folder, config)
             return None
+        # A search may choose the same settings twice in one batch.
+        turn = FileLock(self.sweep.cache / f"{folder.path.name}.lock")
+        with turn if self.searching and not self.on_cluster else nullcontext():
+            self._run(folder, config)
         try:
             return score(folder.metrics(), config["objective"])
         except NoScore:

@@ -1,10 +1,12 @@
 import io
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -82,6 +84,26 @@ def test_a_killed_job_and_an_interrupted_sweep_are_resumed(common, tmp_path, cap
         assert cli.run([*arguments, other]) == 1
         assert "other settings" in capsys.readouterr().err
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_a_killed_sweep_of_format_1_is_repeated_and_resumed(tmp_path, monkeypatch, capsys):
+    # The overrides below made it, with format 1. Never write it anew.
+    shutil.unpack_archive(Path(__file__).with_name("sweep_1.zip"), tmp_path / "sweep")
+    monkeypatch.chdir(tmp_path)
+    stored(waves(30, (4, 6)), "f.zarr")
+    jobs = SweepFolder("sweep").jobs()
+    assert [job.status() for job in jobs] == ["finished", "failed", "interrupted", "pending"]
+    before = flowmodes.load(jobs[0].path).metrics
+
+    fixed = ["data=custom", "data.path=f.zarr", "network.width=4", "trainer.max_epochs=40"]
+    repeat = ["train", "-m", *fixed, *QUIET_ARGS, "hydra.sweep.dir=sweep"]
+    assert cli.run([*repeat, "model.latent_dim=1,2"]) == 1
+    assert "2 of 4 jobs did not finish" in capsys.readouterr().err
+    assert cli.run(["resume", "sweep"]) == 1
+    table = pd.read_csv("sweep/summary.csv")
+    assert list(table.status) == ["finished", "failed", "finished", "finished"]
+    assert jobs[0].metrics() == before
+    assert [entry["epoch"] for entry in flowmodes.load(jobs[2].path).history] == [*range(4, 41, 4)]
 
 
 def test_joblib_shares_the_cores_and_one_pod(common, tmp_path):

@@ -125,6 +125,8 @@ def test_reports_replace_only_their_own_pages_and_figures(run, pictures, capsys)
     assert "first.png exists" in capsys.readouterr().err
     assert cli.run(["report", str(run), "--overwrite"]) == 0
     assert cli.run(["report", str(run)]) == 0
+    with RunFolder(run).lock():
+        assert cli.run(["report", str(run)]) == 1
 
     copy = shutil.copy(run / "figures/second.png", run / "figures/for_the_paper.png")
     mine = plant(run, "figures/first.png", "report.html") | {copy: copy.read_bytes()}
@@ -135,6 +137,15 @@ def test_reports_replace_only_their_own_pages_and_figures(run, pictures, capsys)
     assert files(run).items() >= mine.items()
     assert files(run)[run / "figures/first.pdf"] != before[run / "figures/first.pdf"]
     assert not list(run.glob("figures/second.*"))
+
+
+def test_a_report_of_format_1_is_ours_without_a_mark(run, pictures):
+    assert cli.run(["report", str(run)]) == 0
+    report = RunFolder(run).report
+    report.write_text(report.read_text().partition("<!-- Written")[0])
+    plant(run, "figures/first.png", "figures/first.pdf")
+    assert cli.run(["report", str(run)]) == 0
+    assert (run / "figures/first.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_a_folder_that_was_being_replaced_survives_a_kill(tmp_path, monkeypatch):

@@ -110,6 +110,12 @@ def test_there_must_be_one_rank_for_each_device(within, train, capsys):
     assert "Start one rank for each device" in capsys.readouterr().err
 
 
+def test_several_nodes_need_a_launcher(within, train, capsys):
+    within(SBATCH)
+    assert cli.run([*train, "trainer.num_nodes=2"]) == 1
+    assert "with srun or torchrun" in capsys.readouterr().err
+
+
 def test_a_run_begun_under_srun_goes_on_under_torchrun(launch, train, tmp_path):
     folder = RunFolder(tmp_path / "run")
     assert launch(srun, train) == [(0, "")] * 2

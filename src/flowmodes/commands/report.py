@@ -1,6 +1,7 @@
 """`flowmodes report`: rebuild a run's or a sweep's report, or compare runs."""
 
 import argparse
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 
@@ -64,13 +65,16 @@ def main(argv: list[str]) -> None:
         refuse_existing(file, args.overwrite or (not args.out and is_ours(file, out)))
 
     require_free(out)
-    if len(jobs) == 1 and not first.exists:
-        page = run_page(Run(jobs[0].path, args.trust))
-    else:
-        page = comparison_page(jobs, args.trust)
-    for file in (files := figure_files(page, figures)):
-        require_free(file)
-    write_page(page, out, files)
+    single = len(jobs) == 1 and not first.exists
+    # A run that finished training on meanwhile would be left with its earlier model's report.
+    with jobs[0].lock() if single and out.parent == own else nullcontext():
+        if single:
+            page = run_page(Run(jobs[0].path, args.trust))
+        else:
+            page = comparison_page(jobs, args.trust)
+        for file in (files := figure_files(page, figures)):
+            require_free(file)
+        write_page(page, out, files)
     print(f"Report:  {out}")
     if page.pictures:
         print(f"Figures: {figures}")

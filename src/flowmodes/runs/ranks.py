@@ -73,6 +73,8 @@ class Ranks:
             elastic = TorchElasticEnvironment.detect()
             self.environment = TorchElasticEnvironment() if elastic else SlurmStep(False)
             self.rank = self.environment.global_rank()
+        elif nodes > 1 and "NODE_RANK" not in os.environ:
+            raise FlowmodesError("For several nodes, start the command with srun or torchrun.")
         elif self.size > 1:
             self.rank = self.environment.node_rank() * devices + self.environment.local_rank()
         self._lost = f"Rank {self.rank} stops, because another has. Its message may say why."
