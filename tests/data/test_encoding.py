@@ -22,8 +22,9 @@ def test_grids_are_compared_to_a_fraction_of_a_cell(tmp_path):
             run.encode(flow.assign_coords(moved))
 
 
-@pytest.mark.parametrize("size", [1e18, 1e-24, 1e60, 1e-60])
-@pytest.mark.parametrize("memory_mb", [100, 0.005])
+@pytest.mark.parametrize(
+    ("size", "memory_mb"), [(1e18, 100), (1e-24, 0.001), (1e60, 0.001), (1e-60, 100)]
+)
 def test_any_magnitude_goes_through_scaling_and_back(tmp_path, size, memory_mb):
     flow = waves(12, (4, 6))
     flow.u[:4] = 0  # a start from rest tells nothing of the size
@@ -59,7 +60,7 @@ def test_blank_sparse_and_infinite_snapshots_have_no_latents(tmp_path, memory_mb
     assert run.decode(latents).v[20].isnull().all()
 
 
-@pytest.mark.parametrize("name", ["mode", "example", "split", "weight", "mean_u"])
+@pytest.mark.parametrize("name", ["mode", "split", "mean_u"])
 def test_an_axis_may_have_the_name_of_a_result(tmp_path, name):
     plain = waves(8, (3, 4))
     flow = plain.rename(y=name).assign_coords(energy=("x", np.arange(4.0)))

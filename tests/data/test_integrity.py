@@ -21,15 +21,22 @@ from flowmodes.reporting.encode_decode import encode_store
 CHUNKED = {"u": {"chunks": (10, 10, 26)}}
 
 
-@pytest.mark.parametrize("opened", [str, lambda path: xr.open_zarr(path, consolidated=False)])
-@pytest.mark.parametrize("replacement", [None, waves() + 1e-3])
-def test_a_store_that_changes_under_a_stream_stops_it(tmp_path, opened, replacement):
-    path = stored(waves(), tmp_path / "f.zarr", encoding=CHUNKED)
-    data = datamodule(opened(path), memory_mb=0.03)
+@pytest.mark.parametrize(
+    ("opened", "change"),
+    [
+        (str, None),
+        (str, lambda flow: -flow),
+        (lambda path: xr.open_zarr(path, consolidated=False), lambda flow: flow + 1e-3),
+    ],
+)
+def test_a_store_that_changes_under_a_stream_stops_it(tmp_path, opened, change):
+    flow = waves(30, (16, 32))
+    path = stored(flow, tmp_path / "f.zarr", encoding=CHUNKED)
+    data = datamodule(opened(path), memory_mb=0.05)
     before = data.samples.load(1)
     shutil.move(path, tmp_path / "kept.zarr")
-    if replacement:
-        stored(replacement, path, encoding=CHUNKED)
+    if change:
+        stored(change(flow), path, encoding=CHUNKED)
     with pytest.raises(FlowmodesError, match="changed or vanished"):
         data.samples.load(1)
     shutil.rmtree(path, ignore_errors=True)
@@ -86,8 +93,8 @@ def test_resume_refuses_data_whose_meaning_changed(trained, change, part):
 
 
 def test_chunks_that_span_all_times_are_decoded_once(tmp_path, monkeypatch):
-    flow = waves(200, names=("u", "v"))
-    encoding = {"u": {"chunks": (4, 10, 26)}, "v": {"chunks": (200, 5, 9)}}
+    flow = waves(120, names=("u", "v"))
+    encoding = {"u": {"chunks": (8, 10, 26)}, "v": {"chunks": (120, 5, 9)}}
     path = stored(flow.rename(time="t"), tmp_path / "f.zarr", encoding=encoding)
     held, keys, get = whole_pod(flow, tmp_path / "held"), Counter(), LocalStore.get
     monkeypatch.setattr(

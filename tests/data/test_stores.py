@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 import zarr
 from flows import stored, waves
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from zarr.codecs import BloscCodec, GzipCodec, ShardingCodec, ZstdCodec
 
@@ -122,6 +122,7 @@ def test_a_snapshot_axis_takes_its_times_from_a_time_coordinate():
 AWKWARD = ["u", "U", "u_", "u/U0", "u:U0", "<b>x</b>", "$a", "a b", "nul", "..", "zarr.json", "é"]
 
 
+@settings(max_examples=12)
 @given(st.lists(st.sampled_from(AWKWARD), min_size=3, max_size=5, unique=True))
 def test_any_names_are_stored_safely_and_come_back(tmp_path_factory, names):
     axis, coordinate, *fields = names

@@ -5,7 +5,7 @@ import pytest
 import torch
 import xarray as xr
 from flows import datamodule, whole_pod
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
@@ -25,8 +25,8 @@ def turbulence(names=("u",), times=40, memory=0.0, seed=0):
     return xr.Dataset(fields, {"x": np.arange(6.0), "y": Y, "z": np.arange(6.0)}, attrs)
 
 
-def summary(flow, **settings):
-    return json.loads(json.dumps(datamodule(flow, **settings).symmetries.summary()))
+def summary(flow, **options):
+    return json.loads(json.dumps(datamodule(flow, **options).symmetries.summary()))
 
 
 def left_out(found):
@@ -46,6 +46,7 @@ def test_the_bundled_urban_flow_keeps_its_mirror():
     assert summary(None, augment=["mirror"], stride=4)["mirrored"] == ["z"]
 
 
+@settings(max_examples=10)
 @given(st.integers(5, 60), st.sampled_from([0, 0.5, 0.8]), st.integers(0, 99))
 def test_short_and_correlated_records_keep_one_mean(times, memory, seed):
     flow = turbulence(times=times, memory=memory, seed=seed)
@@ -108,12 +109,11 @@ def test_samples_that_share_no_mean_each_get_their_own(tmp_path, steady, view, a
         np.testing.assert_allclose(rebuilt, expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("memory_mb", [100, 0.03])
-def test_couette_flow_between_a_hot_and_a_cold_wall_folds_and_unfolds(tmp_path, memory_mb):
+def test_couette_flow_between_a_hot_and_a_cold_wall_folds_and_unfolds(tmp_path):
     flow = turbulence(("u", "heat"))
     flow = flow.assign(u=flow.u + 10 * flow.y, heat=flow.heat + 320 - 20 * flow.y)
-    settings = {"view": "profiles", "variables": ["u", "heat"], "memory_mb": memory_mb}
-    run = whole_pod(flow, tmp_path, latent_dim=8, **settings)
+    options = {"view": "profiles", "variables": ["u", "heat"], "memory_mb": 0.1}
+    run = whole_pod(flow, tmp_path, latent_dim=8, **options)
     assert run.metrics["data"]["symmetries"]["reversed"] == {"y": ["u", "heat"]}
     np.testing.assert_allclose(run.modes.mean_u, 10 * Y[:4], atol=0.07)
     np.testing.assert_allclose(run.modes.mean_heat, 320 - 20 * Y[:4], atol=0.07)

@@ -21,23 +21,25 @@ Axes = tuple[int, ...]  # counted from the end
 Part = Callable[[np.ndarray], np.ndarray]
 
 
-def average(x: np.ndarray, axes: Axes | None = None) -> np.ndarray:
+def _average(x: np.ndarray, axes: Axes | None = None) -> np.ndarray:
     """The mean of the values that are not NaN, with the axes kept."""
     known = ~np.isnan(x)
     if known.all():
         return x.mean(axes, keepdims=True)
     count = known.sum(axes, keepdims=True)
-    return np.where(known, x, 0).sum(axes, keepdims=True) / np.where(count, count, np.nan)
+    return x.sum(axes, keepdims=True, where=known) / np.where(count, count, np.nan)
 
 
 def _stretch_means(x: np.ndarray) -> np.ndarray:
     """(stretch, *axes). NaN at the points that are missing most of the time."""
-    missing = np.isnan(x)
-    if missing.any():
-        mean, share = average(x, (0,)), 1 - missing.mean(0)
-        # The values that are there make up for the scatter of those that are not.
-        x = mean + np.where(missing, 0, x - mean) / np.where(share < 0.5, np.nan, share)
-    return np.stack([part.mean(0) for part in np.array_split(x, min(STRETCHES, len(x)))])
+    parts = np.array_split(x, min(STRETCHES, len(x)))
+    known = [~np.isnan(part) for part in parts]
+    sums = np.stack([part.sum(0, where=here) for part, here in zip(parts, known, strict=True)])
+    counts = np.stack([here.sum(0) for here in known])
+    total = np.where(2 * counts.sum(0) < len(x), np.nan, counts.sum(0))
+    mean, lengths = sums.sum(0) / total, np.reshape(list(map(len, parts)), (-1, *[1] * total.ndim))
+    # The values that are there make up for the scatter of those that are not.
+    return mean + (sums - counts * mean) * len(x) / (total * lengths)
 
 
 def _is_steady(part: np.ndarray, least: float) -> bool:
@@ -70,14 +72,14 @@ class Statistics:
     def __init__(self, snapshots: np.ndarray, pooled: Axes, presumed: bool) -> None:
         self.presumed = presumed
         # Measured from its own level and in its own unit, so that nothing overflows.
-        self.level = float(np.nan_to_num(average(snapshots).item()))
+        self.level = float(np.nan_to_num(_average(snapshots).item()))
         centred = snapshots - self.level
         self.unit = float(np.nanmax(np.abs(centred), initial=0)) or abs(self.level) or 1.0
         centred /= self.unit
-        self.pooled, self.fluctuation = pooled, centred - average(centred, (0, *pooled))
-        self.means = average(_stretch_means(centred), pooled)
-        self.variances = average(_stretch_means(np.square(self.fluctuation)), pooled)
-        self.energy = average(self.variances).item()
+        self.pooled, self.fluctuation = pooled, centred - _average(centred, (0, *pooled))
+        self.means = _average(_stretch_means(centred), pooled)
+        self.variances = _average(_stretch_means(np.square(self.fluctuation)), pooled)
+        self.energy = _average(self.variances).item()
 
     def mean_has(self, part: Part, may_be_frozen: bool = False) -> bool:
         """Whether the mean has the asymmetric `part`.
@@ -86,7 +88,7 @@ class Statistics:
         `may_be_frozen` turbulence that has had no time to move.
         """
         found, least = part(self.means), MEAN_SHARE * self.energy + 1e-12
-        if not may_be_frozen and average(np.square(found.mean(0))).item() > self.energy + least:
+        if not may_be_frozen and _average(np.square(found.mean(0))).item() > self.energy + least:
             return True
         # A deflected jet shows best against the weak fluctuations at its own place.
         local = np.sqrt(self.variances.mean(0) + least)
@@ -95,13 +97,13 @@ class Statistics:
         )
 
     def variance_has(self, part: Part) -> bool:
-        size = average(np.square(self.variances.mean(0))).item()
+        size = _average(np.square(self.variances.mean(0))).item()
         enough = len(self.variances) >= MIN_FOR_VARIANCE
         return enough and _is_steady(part(self.variances), VARIANCE_SHARE * size + 1e-24)
 
     def varies_along(self, axis: int) -> bool:
         def part(x: np.ndarray) -> np.ndarray:
-            return x - average(x, (axis,))
+            return x - _average(x, (axis,))
 
         return self.mean_has(part, self.presumed) or self.variance_has(part)
 
@@ -120,7 +122,7 @@ class Statistics:
         # The quiet points, such as those at walls of a fixed temperature, tell the centre best.
         even = even_part(self.level)(self.means).mean(0)
         trust = 1 / (self.variances + np.flip(self.variances, axis) + 1e-9).mean(0)
-        middle = self.level + self.unit * (average(trust * even) / average(trust)).item()
+        middle = self.level + self.unit * (_average(trust * even) / _average(trust)).item()
         for centre in (0.0, middle):
             if not self.mean_has(even_part(centre)):
                 return found | {-1: 2 * centre}
@@ -133,8 +135,8 @@ class Statistics:
 
     def skew_sign(self, axis: int) -> int:
         """The sign that leaves the third moment unchanged by the mirror; 0 if none stands out."""
-        cubes = average(_stretch_means(self.fluctuation**3), self.pooled)
-        least = 1e-2 * average(self.variances.mean(0) ** 3).item()
+        cubes = _average(_stretch_means(self.fluctuation**3), self.pooled)
+        least = 1e-2 * _average(self.variances.mean(0) ** 3).item()
         even, odd = (_is_steady((cubes + s * np.flip(cubes, axis)) / 2, least) for s in (1, -1))
         return even - odd
 

@@ -50,8 +50,9 @@ def _unpack(raw: np.ndarray, attrs: dict, centre: Tensor, unit: float, out: Tens
 def _digest(values: np.ndarray) -> int:
     """A checksum that costs next to nothing beside the read: the CRC of sums over 4 kB."""
     data = values.reshape(-1).view(np.uint8)
-    whole = len(data) - len(data) % 4096
-    sums = data[:whole].view(np.uint64).reshape(-1, 512).sum(1)
+    words = 511  # odd, or reversed signs would cancel
+    whole = len(data) - len(data) % (8 * words)
+    sums = data[:whole].view(np.uint64).reshape(-1, words).sum(1)
     return zlib.crc32(data[whole:].data, zlib.crc32(sums.data))
 
 
