@@ -313,6 +313,13 @@ def shell_of_srun_pty(name):
 
 
 @check
+def sbatch_from_within_a_step(name):
+    typed = shlex.quote(f'[ "$SLURM_PROCID" != 0 ] || {sbatch("--ntasks=2", train(name))}')
+    run(f"srun -n 2 sh -c {typed}")
+    return same(name, 2)
+
+
+@check
 def torchrun_alone(name):
     run(torchrun(train(name)))
     return same(name, 2)

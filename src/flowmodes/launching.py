@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import shutil
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -60,6 +59,12 @@ def _check_same(folder: RunFolder, config: Config, ignoring: Sequence[str] = ())
         )
 
 
+def _task_number() -> int:
+    import submitit  # only its workers need it
+
+    return submitit.JobEnvironment().global_rank
+
+
 @dataclass
 class Plan:
     """What a sweep's jobs have in common. Launchers send it to their workers."""
@@ -100,7 +105,7 @@ class Plan:
         hydra = HydraConfig.get()
         folder = RunFolder(hydra.runtime.output_dir)
         config = self.job_config(to_plain(composed, self.config_dir), hydra)
-        if self.on_cluster and os.getenv("SLURM_PROCID", "0") != "0":
+        if self.on_cluster and _task_number():
             if _is_distributed(config):  # POD, say, leaves a job's further tasks idle
                 self._run(folder, config)
             return None

@@ -78,9 +78,9 @@ def launch(within, tmp_path):
     return both
 
 
-@pytest.mark.parametrize("tasks", [1, 2])
-def test_a_batch_script_starts_its_own_ranks(within, tasks):
-    within(SBATCH | {"SLURM_NTASKS": tasks})
+@pytest.mark.parametrize("more", [{}, {"SLURM_NTASKS": 1}, srun(0)])
+def test_a_batch_script_starts_its_own_ranks_even_if_a_step_submitted_it(within, more):
+    within(SBATCH | more | {"SLURM_GTIDS": 0})
     assert not ranks.Ranks(2).environment.creates_processes_externally
 
 

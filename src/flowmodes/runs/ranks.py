@@ -39,10 +39,11 @@ def launched() -> tuple[int, int] | None:
     if TorchElasticEnvironment.detect():
         ranks = _variable("WORLD_SIZE", 1)
         return (each := _variable("LOCAL_WORLD_SIZE", ranks)), ranks // each
-    # A batch script has SLURM_NTASKS too, but only a step of srun really runs that many. What is
-    # typed into the shell of `srun --pty` runs once as well.
+    # A batch script has SLURM_NTASKS too, but only a step of srun really runs that many.
     tasks, nodes = _variable("SLURM_STEP_NUM_TASKS", 1), _variable("SLURM_STEP_NUM_NODES", 1)
-    return (tasks // nodes, nodes) if tasks > 1 and not os.isatty(0) else None
+    # The shell of `srun --pty` runs a command once, and so does a script submitted from it.
+    alone = os.isatty(0) or (tasks > nodes and os.environ.get("SLURM_GTIDS") == "0")
+    return (tasks // nodes, nodes) if tasks > 1 and not alone else None
 
 
 class SlurmStep(SLURMEnvironment):

@@ -65,7 +65,7 @@ def trainer_for(
     callbacks, signals = _group(config, "callbacks", folder), KeepSignalHandlers()
     settings = instantiate(config["trainer"], _convert_="all")
     settings["max_epochs"] *= stages
-    callbacks += [EpochBar()] * settings["enable_progress_bar"]
+    callbacks += [EpochBar()] if settings["enable_progress_bar"] else []
     callbacks += [signals, Checkpoints(folder, started), *settings.pop("callbacks", [])]
     plugins = [SafeCheckpointIO(last), *settings.pop("plugins", [])]
     # Lightning finds torchrun by itself. Elsewhere it would take any SLURM job for a team of ranks.
