@@ -1,5 +1,6 @@
 """The tables of particular programs: Dantec, DaVis, PIVlab, COMSOL, Tecplot and OpenFOAM."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def test_a_status_of_another_program_is_a_field(importer):
     [
         ('#DaVis 8.1.6 2D-vector 32 7 5 "position" "mm" "position" "mm" "velocity" "m/s"', True),
         ('VARIABLES = "x", "y", "Vx", "Vy"\nZONE T="Frame 0", I=7, J=5', True),
-        ("x y u v", False),
+        ('"x" "y" "Velocity u" "Velocity v"', False),
     ],
 )
 def test_zero_vectors_are_masked_only_in_davis(importer, header, masked):
@@ -161,8 +162,10 @@ def test_openfoam_sampled_surfaces(importer):
     assert_is_flow(dataset, names=["U.air_x", "U.air_y"])
     assert (dataset["p"] == 1.5).all()
     assert dataset["time"].values.tolist() == [0.5, 2, 10]
+    shutil.copytree("s/2/mid", "s/2/top")
+    assert importer(importer.refusal("s").split("'")[1]).equals(dataset)
     write("s/2/mid/vectorField/U.air", foam_list(table[:, 3:])[:-30])
-    assert "truncated" in importer.refusal("s")
+    assert "truncated" in importer.refusal("s/*/mid")
 
 
 def test_a_sampled_surface_is_weighted_by_its_faces(importer):

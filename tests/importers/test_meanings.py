@@ -93,6 +93,13 @@ def test_prefixed_coordinates_of_two_passes(importer):
     np.testing.assert_array_equal(first[0, :3], [NAN, *U[0, 0, 1:3]])
 
 
+def test_the_index_of_a_group_is_no_moving_grid(importer):
+    with h5py.File("a.h5", "w") as file:
+        for t in range(4):
+            file[f"{t}/u"], file[f"{t}/axis0"] = U[t], np.arange(20) + t
+    assert_is_flow(importer("a.h5", "--vars", "u"), 4, ["u"], coords=False)
+
+
 @pytest.mark.parametrize("spelling", ["pass{1}/{0}", "{0}{1}", "{0}_{1}"])
 def test_another_pass_cannot_block(importer, spelling):
     with h5py.File("a.h5", "w") as file:

@@ -82,6 +82,8 @@ def test_statistics_are_no_snapshots(importer):
     assert_is_run(importer("."), [1, 2])
     assert "avgc0, rmsc0" in importer.summary
     assert "two series" in importer.refusal("???c0.*")
+    save("d0.f00001", 1.5)
+    assert_is_run(importer(importer.refusal(".").split("'")[1]), [1, 2])
 
 
 def test_a_changed_mesh_is_refused(importer):

@@ -10,6 +10,7 @@ from flowmodes.importers.staggered import centring
 
 FACES = {"x": np.arange(7.0) * 2, "y": np.arange(6.0) * 3}
 CENTRES = {"x": FACES["x"][:-1] + 1, "y": FACES["y"][:-1] + 1.5}
+MESHGRIDS = dict(zip("XY", np.meshgrid(*CENTRES.values()), strict=True))
 
 
 def linear(*coords):
@@ -79,11 +80,11 @@ def test_wrf(importer):
     assert "30 s" in importer.summary
 
 
-@pytest.mark.parametrize("coords", [CENTRES, FACES, {}])
+@pytest.mark.parametrize("coords", [CENTRES, FACES, MESHGRIDS, {}])
 def test_plain_arrays_with_a_face_more_than_cells(importer, coords):
     u, v = linear(FACES["x"], CENTRES["y"]), linear(CENTRES["x"], FACES["y"])
     np.savez("a.npz", u=u, v=v, p=linear(*CENTRES.values()), **coords)
-    dataset = importer("a.npz", "--dims", "time,y,x")
+    dataset = importer("a.npz", *([] if coords else ["--dims", "time,y,x"]))
     assert not coords or dataset["x"].values.tolist() == CENTRES["x"].tolist()
     assert_is_centred(dataset.assign_coords(CENTRES), "uvp")
 

@@ -138,7 +138,7 @@ class _Reader:
     ) -> Iterator[Snapshot]:
         arrays, lead = evidence.arrays, layout.roles[layout.lead]
         keys = [*dict.fromkeys(layout.fields[field][0] for field in names), *layout.marks]
-        sources = {key: arrays[key].load() for key in keys}
+        sources = {key: arrays[key].open() for key in keys}
 
         def block(key: str, picks: np.ndarray) -> np.ndarray:
             try:

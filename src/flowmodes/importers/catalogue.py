@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from flowmodes.errors import FlowmodesError
 from flowmodes.importers.containers import Array, held
 from flowmodes.importers.names import axis_name, best_time, find_axes, is_time
 from flowmodes.importers.options import Options
@@ -21,7 +20,7 @@ _NUMBER = r"\{?\d+(?:\.\d+)?(?:e[+-]?\d+)?\}?"
 _POSITIONS = ("coords", "coordinates", "points", "nodes", "xy", "xyz", "pos", "positions")
 
 
-def _flaw(path: Path, members: dict[str, Array]) -> str:
+def _uneven(path: Path, members: dict[str, Array]) -> str:
     (name, first), *rest = members.items()
     for other, array in reversed(rest):
         if array.shape != first.shape:
@@ -33,26 +32,22 @@ def _flaw(path: Path, members: dict[str, Array]) -> str:
     return ""
 
 
+def _moves(path: Path, members: dict[str, Array]) -> str:
+    (one, first), *_, (other, last) = members.items()
+    same = np.array_equal(first.values(), last.values(), equal_nan=True)
+    return "" if same else f"{path}: {one} and {other} differ; the grid moves."
+
+
 class _Series:
     """Arrays of one shape, seen as one with a leading axis."""
 
-    def __init__(self, members: dict[str, Array], flaw: str) -> None:
-        if flaw:
-            raise FlowmodesError(flaw)
+    def __init__(self, members: dict[str, Array]) -> None:
         self.members = list(members.values())
 
     def __getitem__(self, index: Any) -> np.ndarray:
         first, rest = (index, index) if index is ... else (index[0], index[1:] or ...)
         picks = np.arange(len(self.members))[first]
         return np.stack([np.asarray(self.members[pick].load()[rest]) for pick in picks])
-
-
-def _fixed(path: Path, members: dict[str, Array]) -> Any:
-    """A coordinate that is saved with every snapshot. It is checked only if it is used."""
-    (one, first), *_, (other, last) = members.items()
-    if not np.array_equal(first.values(), last.values(), equal_nan=True):
-        raise FlowmodesError(f"{path}: {one} and {other} differ; the grid moves.")
-    return first.load()
 
 
 def name_from_file(path: Path) -> str:
@@ -101,11 +96,11 @@ def _join_series(path: Path, arrays: dict[str, Array]) -> dict[str, Array]:
         members = {name: arrays[name] for name in names}
         first, name = arrays[names[0]], re.sub(r"[_\-./]*#", "", key).strip("/_")
         if axis_name(_leaf(name)):
-            joined[name] = replace(first, load=partial(_fixed, path, members))
+            joined[name] = replace(first, flaw=_moves(path, members))
             continue
         dims = (TRAJECTORY if runs else TIME, *(first.dims or [""] * len(first.shape)))
-        shape, flaw = (len(members), *first.shape), _flaw(path, members)
-        joined[name] = Array(shape, partial(_Series, members, flaw), dims, first.attrs, flaw)
+        shape, flaw = (len(members), *first.shape), _uneven(path, members)
+        joined[name] = Array(shape, partial(_Series, members), dims, first.attrs, flaw)
         if "#" in key.split("/"):
             steps = [as_number(n.split("/")[key.split("/").index("#")]) for n in names]
     if steps and None not in steps and not best_time(map(_leaf, joined)):
@@ -116,6 +111,7 @@ def _join_series(path: Path, arrays: dict[str, Array]) -> dict[str, Array]:
 def _single_meshgrids(arrays: dict[str, Array]) -> dict[str, Array]:
     """One copy of meshgrids that are saved again with every snapshot, as x(ny, nx, nt)."""
     coords = {name: arrays[name] for name in find_axes(arrays).values() if arrays[name].size > 1}
+    coords = {name: coord for name, coord in coords.items() if not coord.flaw}
     extents = {coord.extent for coord in coords.values()}
     if len(coords) < 2 or len(extents) > 1 or len(extent := extents.pop()) < 2:
         return {}

@@ -28,14 +28,14 @@ from flowmodes.importers.record import Snapshot
 
 Table = Sequence[np.ndarray]
 
-# DaVis's Tecplot files name no writer, only a zone called Frame 0.
-_DAVIS = re.compile(r'#DaVis|(?s:"Vx.*ZONE T="Frame \d)')
+# DaVis names itself only in .txt files. It also shows in a column's or a zone's name.
+_DAVIS = re.compile(r'#DaVis|Velocity \|V\||(?s:"Vx.*ZONE T="Frame \d)')
 _DANTEC = re.compile(r"DSExport|DynamicStudio|\(mm?\)\[mm?\]")
 _BOOKKEEPING = re.compile(r"|index|(point|cell|node) ?(id|number)|vtk(original|ghost).*")
 
 
 def coordinate_columns(names: Sequence[str]) -> dict[str, str]:
-    groups = (group for group in reversed(by_affix(names).values()) if velocity_in(group))
+    groups = (group for group in reversed(by_affix(tuple(names)).values()) if velocity_in(group))
     return find_axes(names) or next(filter(None, map(axes_in, groups)), {})
 
 

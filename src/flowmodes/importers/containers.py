@@ -50,9 +50,14 @@ class Array:
         """The shape without axes of length 1, which MATLAB gives every vector."""
         return tuple(size for size in self.shape if size != 1)
 
+    def open(self) -> Any:
+        if self.flaw:
+            raise FlowmodesError(self.flaw)
+        return self.load()
+
     def values(self) -> np.ndarray:
         check_size("A coordinate", self.size)
-        return np.asarray(self.load()[...], dtype=float).reshape(self.extent or (1,))
+        return np.asarray(self.open()[...], dtype=float).reshape(self.extent or (1,))
 
 
 def held(values: np.ndarray, dims: tuple[str, ...] = (), **attrs: Any) -> Array:
@@ -132,10 +137,7 @@ def _labelled(groups: dict[str, xr.Dataset], stack: ExitStack, netcdf: bool = Tr
 def _netcdf(path: Path, stack: ExitStack, classic: bool) -> Contents:
     # Only scipy notices that a classic file is cut short; the C library pads it with zeros.
     if classic:
-        try:
-            return _labelled({"/": xr.open_dataset(path, engine="scipy", **_AS_STORED)}, stack)
-        except ValueError as error:
-            raise EOFError("it is shorter than its header declares") from error
+        return _labelled({"/": xr.open_dataset(path, engine="scipy", **_AS_STORED)}, stack)
     import netCDF4
 
     with netCDF4.Dataset(path) as root:

@@ -1,6 +1,6 @@
 """Which of a file's arrays are the coordinates and the times of a field."""
 
-import dataclasses
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NoReturn
@@ -25,15 +25,16 @@ from flowmodes.importers.record import TIME
 
 
 def _counts(array: Array) -> bool:
-    return "units" not in array.attrs and is_index(array.values())
+    return bool(array.flaw) or ("units" not in array.attrs and is_index(array.values()))
 
 
 def _fits(coord: Array, field: Array) -> bool:
     """Whether each axis of a coordinate is as long as one of a field, or its edges are."""
-    return all(any(abs(size - n) <= 1 for n in field.shape) for size in coord.extent)
+    space = field.shape[field.dims[:1] == (TIME,) :]
+    return all(any(abs(size - n) <= 1 for n in space) for size in coord.extent)
 
 
-@dataclasses.dataclass
+@dataclass
 class Evidence:
     """What one file says about the axes of its arrays, or of the one called `field`."""
 
@@ -43,18 +44,14 @@ class Evidence:
     options: Options
     in_series: bool  # one of several numbered files
     field: str = ""
-    groups: dict[tuple[str, str], dict[str, str]] = dataclasses.field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.groups = self.groups or by_affix(self.arrays)
 
     def about(self, field: str) -> "Evidence":
-        return dataclasses.replace(self, field=field)
+        return replace(self, field=field)
 
     @cached_property
     def affixed(self) -> dict[str, str]:
         """The coordinates that share a prefix or suffix with the field, as Civ1_X with Civ1_U."""
-        for (before, after), group in reversed(self.groups.items()):
+        for (before, after), group in reversed(by_affix(tuple(self.arrays)).items()):
             if self.field.startswith(before) and self.field.endswith(after):
                 size = self.arrays[self.field].size
                 smaller = {rest: n for rest, n in group.items() if 1 < self.arrays[n].size < size}
@@ -68,11 +65,12 @@ class Evidence:
         arrays = {n: a for n, a in self.arrays.items() if a.size > 1 and TIME not in a.dims}
         if self.field:
             fitting = {n: a for n, a in arrays.items() if _fits(a, self.arrays[self.field])}
-            arrays = fitting if len(find_axes(fitting)) > 1 else arrays
+            sound = {n: a for n, a in arrays.items() if n in fitting or not a.flaw}
+            arrays = fitting if len(find_axes(fitting)) > 1 else sound
         axes = self.affixed or find_axes(arrays, lambda name: _counts(arrays[name]))
         if len({len(self.arrays[name].extent) for name in axes.values()}) > 1:
             axes = self.affixed or find_axes(arrays, lambda name: len(arrays[name].extent) > 1)
-        for group in self.groups.values() if self.field and not axes else ():
+        for group in by_affix(tuple(arrays)).values() if self.field and not axes else ():
             vectors = {rest: n for rest, n in group.items() if len(self.arrays[n].extent) == 1}
             axes = axes if self.field in group.values() else axes_in(vectors) or axes
         # Beside the vectors lon and lat, an array called z or r is a field.
@@ -108,14 +106,8 @@ class Evidence:
         names = [n for n in names if self.arrays[n].extent in shapes]
 
         def doubt(name: str) -> tuple[bool, ...]:
-            temperature = name == "T" != dim
-            return (
-                temperature,
-                is_counter(name),
-                _counts(self.arrays[name]),
-                name != dim,
-                not name[1:],
-            )
+            numbers = is_counter(name), _counts(self.arrays[name])
+            return name == "T" != dim, *numbers, name != dim, len(name) == 1
 
         return self.arrays[min(names, key=doubt)] if names else None
 

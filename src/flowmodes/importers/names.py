@@ -48,6 +48,7 @@ _AFFIXED = [
 ]
 
 
+@lru_cache(maxsize=1024)
 def split_unit(label: str) -> tuple[str, str]:
     """'U [m/s]' is ('U', 'm/s'); so are 'U (m/s)', TSI's 'U m/s' and Dantec's 'U (m/s)[m/s]'."""
     label = label.strip()[:MAX_NAME]
@@ -57,6 +58,7 @@ def split_unit(label: str) -> tuple[str, str]:
     return label, ""
 
 
+@lru_cache(maxsize=1024)
 def letters(name: str) -> str:
     return re.sub(r"[ _\-]", "", name.lower())
 
@@ -65,7 +67,6 @@ def is_counter(name: str) -> bool:
     return letters(name) in _COUNTERS
 
 
-@lru_cache(maxsize=1024)
 def is_time(name: str) -> bool:
     return letters(name) in TIME_NAMES or bool(_TIME.fullmatch(letters(name))) or is_counter(name)
 
@@ -122,7 +123,8 @@ def find_axes(
     return dict(sorted(axes.items(), key=lambda item: (item[0].lower() not in fastest, item[0])))
 
 
-def by_affix(names: Iterable[str]) -> dict[tuple[str, str], dict[str, str]]:
+@lru_cache(maxsize=16)
+def by_affix(names: tuple[str, ...]) -> dict[tuple[str, str], dict[str, str]]:
     """For each prefix or suffix, as in Civ1_X or x_2, the names that have it, by their rest."""
     groups: dict[tuple[str, str], dict[str, str]] = {}
     for name, spelling in itertools.product(natsorted(names), _AFFIXED):
@@ -178,7 +180,7 @@ def velocities(attrs: Mapping[str, Mapping[str, Any]], axes: Iterable[str] = ())
     if not numbered:
         return found
     # Civ1_U and Civ2_U, or u1 and u2 beside v1 and v2, are passes of PIV. The last is the best.
-    passes = [family for family in map(velocity_in, by_affix(attrs).values()) if family]
+    passes = [family for family in map(velocity_in, by_affix(tuple(attrs)).values()) if family]
     if passes and (not found or found.keys() & passes[-1].keys()):
         return passes[-1]
     if list(found.values()) == ["x", "y"]:  # U:0 and U:1

@@ -104,26 +104,25 @@ def _joiner(
     """The space that the pieces of a snapshot have in common, and how they get there."""
     spaces = {name: snapshot.space for _, snapshot in first for name in snapshot.fields}
     common = first[0][1].space
-    odd = [
-        (p, s)
-        for p, s in first
-        if not align(s.space, common) or s.space.plane.keys() != common.plane.keys()
-    ]
+    odd = any(not align(s, common) or set(s.plane) != set(common.plane) for s in spaces.values())
     move = centring(spaces, velocity, periodic) if odd else None
-    if not move and (odd := [piece for piece in odd if not align(piece[1].space, common)]):
-        (path, other), names = odd[0], first[0][1].fields
+    if not move and (apart := [piece for piece in first if not align(piece[1].space, common)]):
+        (path, other), names = apart[0], first[0][1].fields
         raise FlowmodesError(
             f"{path} has {listing(other.fields)} on {other.space}, but {first[0][0]} has "
             f"{listing(names)} on {common}. Choose variables on one grid, as in "
             f"--vars {shlex.quote(','.join(names))}."
         )
-    checks = [_Checker(*(piece if move else first[0])) for piece in first]
+    checks: dict[str, _Checker] = {}
+    for piece in first:
+        checks |= dict.fromkeys(piece[1].fields, _Checker(*(piece if move else first[0])))
     for note in move.notes if move else ():
         options.note(note)
 
     def join(row: list[Piece]) -> Fields:
-        pairs = zip(checks, row, strict=False)
-        fields = {name: v for check, piece in pairs for name, v in check(*piece).items()}
+        fields: Fields = {}
+        for path, piece in row:
+            fields |= checks[next(iter(piece.fields))](path, piece)
         if move and options.missing is not None:  # before a placeholder is mixed with values
             fields = {
                 n: np.where(v == options.missing, np.nan, v) if n in velocity else v
@@ -251,7 +250,7 @@ def import_files(
                 _write(draft / f"{name}.zarr", family, parts, parsed)
         # Something may have taken the name while the files were read.
         refuse_existing(target, overwrite)
-        protect([], target)
+        protect({}, target)
     if len(runs) == 1:
         return open_zarr(target)
     return {name: open_zarr(target / f"{name}.zarr") for name in names}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _MARKS: dict[str, Mark] = {
 _OPENPIV = re.compile(r"x y u v( sig2noise| s2n)? (flags|mask)\b|.*\b(flags mask|mask flags)\b")
 
 
+@lru_cache(maxsize=1024)
 def mark(name: str) -> Mark | None:
     """How a variable of this name marks bad vectors in any kind of file."""
     return next((bad for flag, bad in _MARKS.items() if re.fullmatch(flag, name.lower())), None)

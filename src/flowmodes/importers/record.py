@@ -99,7 +99,7 @@ def reading(path: Path) -> Iterator[None]:
         if isinstance(error, EOFError) or "truncated" in cause:
             advice = "It is truncated: copy or export it again"
         else:
-            advice = "If the program that wrote it opens it, export it in another format"
+            advice = "Check that it is complete; if it is, export it in another format"
         raise FlowmodesError(
             f"{path} cannot be read ({cause}). {advice}, or leave it out."
         ) from error

@@ -64,6 +64,16 @@ def _cells_and_faces(lead: Array, velocity: list[Array]) -> list[tuple[int, ...]
     return [tuple(pick(shapes, axis=0).tolist()) for pick in (np.min, np.max)]
 
 
+def _along_meshgrids(evidence: Evidence, roles: Roles, shape: tuple[int, ...]) -> Roles:
+    """Name each axis that meshgrids span by the one that varies along it."""
+    spanned, named = [axis for axis, role in enumerate(roles) if role == POINT], list(roles)
+    for name, coord in evidence.coords.items():
+        values = coord.values()
+        values = values if values.shape == tuple(shape[axis] for axis in spanned) else values.T
+        named[spanned[np.argmax([np.ptp(values, a).max() for a in range(values.ndim)])]] = name
+    return tuple(named)
+
+
 def _asked(evidence: Evidence, arrays: dict[str, Array]) -> list[str]:
     whole = [re.sub(r"_[xyz\d]$", "", wanted) for wanted in evidence.options.vars]
     return evidence.options.select(arrays) or [n for w in whole for n in matches(w, list(arrays))]
@@ -94,6 +104,8 @@ def select(evidence: Evidence) -> list[Layout]:
     lengths = {size for coord in evidence.coords.values() for size in coord.extent}
     shape = cells if lengths <= set(cells) else faces  # whichever the coordinates give
     roles = find_roles(evidence, name, replace(lead, shape=shape), scalar=len(velocity) > 1)
+    if cells != faces and roles.count(POINT) == len(evidence.coords) > 1:
+        roles = _along_meshgrids(evidence, roles, shape)
     layouts, others = [Layout({name: roles})], []
     dims = {dim for component in velocity for dim in arrays[component].dims}
     dims |= {dim.removesuffix("_stag") + end for dim in dims for end in ("", "_stag")}  # WRF
@@ -119,7 +131,7 @@ def select(evidence: Evidence) -> list[Layout]:
                 f"{other} is not on the same times and points as {name}",
                 f"Choose variables that are, as in --vars {shlex.quote(name)}.",
             )
-        elif len(array.extent) > 1:
+        elif len(array.extent) > 1 and not (is_time(other) and other != "T"):
             others.append(f"{other} {array.shape}")
     if others:
         options.note(f"Left out, as not on the times and points of {name}: {listing(others, 6)}.")

@@ -101,14 +101,19 @@ def _expand(source: str | Path, options: Options) -> list[Path]:
     return _without_strays([path for path in found if family(path)] or found, options)
 
 
-def protect(sources: Iterable[Path], out: Path) -> None:
-    """Stop if writing the store `out` could touch a source, or any file that is no store's."""
-    for path in sources:
-        real = path.resolve()
-        # A link counts where it lies too, and some file systems ignore letter case.
-        around = {real, *real.parents, *path.parent.resolve().joinpath("_").parents}
-        inside = out.exists() and any(folder.samefile(out) for folder in around)
-        if inside or (out.is_relative_to(real) and is_zarr(real)):
+def protect(sources: dict[Path, Path], out: Path) -> None:
+    """Stop if writing the store `out` could touch a source, or any file that is no store's.
+
+    `sources` gives each file by its resolved path. Its name as given may be a link.
+    """
+    places = {real.parent: path for real, path in sources.items()}
+    places |= {path.parent: path for path in sources.values()}
+    places |= {real: path for real, path in sources.items() if real == out or real.is_dir()}
+    for place, path in places.items():
+        real = place.resolve()
+        # Some file systems ignore letter case, so paths cannot be compared.
+        inside = out.exists() and any(folder.samefile(out) for folder in (real, *real.parents))
+        if inside or (out.is_relative_to(real) and real in sources and is_zarr(real)):
             raise FlowmodesError(f"--out would write over the source {path}. Choose another name.")
     if out.is_file():
         raise FlowmodesError(f"{out} is a file, and a store replaces none. Choose another name.")
@@ -128,7 +133,7 @@ def find_files(
     files = {path.resolve(): path for source in sources for path in _expand(source, options)}
     if not files:
         raise FlowmodesError("Give at least one file, folder or pattern to import.")
-    protect(files.values(), out)
+    protect(files, out)
     if advice := next(filter(None, map(unread, files.values())), None):
         raise FlowmodesError(advice)
     # Text has no fixed ending, so a file of an unknown kind is tried as a table.

@@ -187,26 +187,27 @@ def _require_same_times(track: Track, first: Track) -> None:
         )
 
 
+def _follow_on(files: list[Part]) -> bool:
+    """Whether files continue each other in time, rather than hold further runs."""
+    if any(part.times is None for part in files):
+        return all(part.count == 1 for part in files)
+    spans = sorted(_in_units_of(part, files[0])[[0, -1]].tolist() for part in files)
+    return bool((np.diff(np.ravel(spans)) >= 0).all())
+
+
 def trajectories(parts: list[Part], options: Options) -> dict[int, list[Part]]:
-    """The parts of each run. Files hold further runs, unless their times follow on each other."""
-    if all(part.trajectory is None for part in parts):
-        runs = [parts]
-    else:
-        files: dict[tuple[str, ...], dict[Path, Part]] = {}
+    """The parts of each run, by its number."""
+    runs = [parts]
+    if any(part.trajectory is not None for part in parts):
+        files: dict[tuple[str, ...], dict[Path, Part]] = {}  # for each set of variables
         for part in parts:
             files.setdefault(tuple(part.names), {}).setdefault(part.path, part)
-        firsts = [*max(files.values(), key=len).values()]
-        spans = [_in_units_of(p, firsts[0])[[0, -1]] for p in firsts if p.times is not None]
-        in_turn = (
-            len(spans) == len(firsts) and (np.diff(np.ravel(sorted(map(tuple, spans)))) >= 0).all()
-        )
-        joined = in_turn or all(part.count == 1 for part in firsts)
-        numbers = {path: n for group in files.values() for n, path in enumerate(group)}
+        numbers = {path: number for group in files.values() for number, path in enumerate(group)}
+        joined = _follow_on([*max(files.values(), key=len).values()])
         keyed: dict[tuple[int, int], list[Part]] = {}
         for part in parts:
-            keyed.setdefault(
-                (0 if joined else numbers[part.path], part.trajectory or 0), []
-            ).append(part)
+            key = 0 if joined else numbers[part.path], part.trajectory or 0
+            keyed.setdefault(key, []).append(part)
         runs = list(keyed.values())
     low, high = options.crop.get(TRAJECTORY, (0, np.inf))
     if not (kept := {number: run for number, run in enumerate(runs) if low <= number <= high}):
