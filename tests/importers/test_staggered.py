@@ -38,8 +38,9 @@ def palm():
 
 
 def test_palm(importer):
-    palm().to_netcdf("job_3d")
+    palm().assign_attrs(radial_axis="zu_3d").to_netcdf("job_3d")
     dataset = importer("job_3d")
+    assert dataset.radial_axis == ["z"]
     assert dataset["u"].sizes == {"time": 2, "z": 4, "y": 4, "x": 5}
     assert_is_centred(dataset, ["u", "v", "w", "theta"])
     assert "staggered" in importer.summary

@@ -99,6 +99,10 @@ def listed(attrs: dict[str, Any], key: str) -> list[str]:
 def symmetries(attrs: dict[str, Any], whole: Space, cut: Space) -> dict[str, Any]:
     """A flow's attributes, with those of its symmetries that still hold for a part of it."""
     kept = dict(attrs)
+    for key in ("mirror", "periodic", "radial_axis"):
+        # The centres of a staggered grid are on x, whatever the file calls that axis.
+        axes = [direction(a) if direction(a) in whole.coords else a for a in listed(attrs, key)]
+        kept |= {key: axes} if axes != listed(attrs, key) else {}
     if cut is whole:
         return kept
     both = [(axis, whole.coords[axis], new) for axis, new in cut.coords.items()]
@@ -109,7 +113,7 @@ def symmetries(attrs: dict[str, Any], whole: Space, cut: Space) -> dict[str, Any
         if abs(new.min() + new.max() - old.min() - old.max()) <= 1e-4 * np.ptp(old)
     }
     for key, valid in (("periodic", unchanged), ("mirror", centred)):
-        kept[key] = [axis for axis in listed(attrs, key) if axis in valid]
+        kept[key] = [axis for axis in listed(kept, key) if axis in valid]
     if "y" not in cut.coords:
         kept.pop("walls", None)
     elif "walls" in kept and "y" not in centred:

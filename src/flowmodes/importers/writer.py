@@ -75,7 +75,7 @@ class StoreWriter:
 
         def labels(original: str, name: str, attrs: dict[str, Any]) -> dict[str, Any]:
             """`open_zarr` puts the true name back; other programs see the long name."""
-            attrs = attrs | ({TRUE_NAME: name} if on_disk[name] != name else {})
+            attrs = attrs | ({TRUE_NAME: [on_disk[name], name]} if on_disk[name] != name else {})
             if on_disk[name] != original and attrs.setdefault("long_name", original) != original:
                 attrs["long_name"] = f"{original}: {attrs['long_name']}"
             return attrs
