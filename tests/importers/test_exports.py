@@ -44,9 +44,9 @@ def test_dantec_positions_times_and_status(importer):
     assert (set(dataset.data_vars), dataset["x"].units) == ({"U", "V"}, "mm")
 
 
-def test_a_status_of_another_program_is_a_field(importer):
-    write("a.csv", "x,y,u,Status\n" + as_text(rows()))
-    assert_is_flow(importer("a.csv"), 1, ["u", "Status"])
+def test_a_stress_and_a_status_of_another_program_are_fields(importer):
+    write("a.csv", "x,y,xx,Status\n" + as_text(rows()))
+    assert_is_flow(importer("a.csv"), 1, ["xx", "Status"])
 
 
 @pytest.mark.parametrize(

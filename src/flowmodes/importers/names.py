@@ -18,10 +18,10 @@ NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _POSITION = r"(?:coords?|coordinates?|pos|position|points?|grid|mesh|axis|cell ?cent(?:er|re)s?)"
 _GAP = r"[ _:.\-]*"
 _LENGTH = r"(?:[mcuµμ]?m|px|pix|pixels?)"
-# Beside x and y, these are fields: a mass fraction Ys, or y+ on a wall.
-SECOND_CHOICE = re.compile(r"([xyz])(?:[csgm+*]|[ _]?(?:plus|star)|/\w+)", re.IGNORECASE)
+# Beside x and y, these are fields: a mass fraction Ys, a stress xx, or y+ on a wall.
+SECOND_CHOICE = re.compile(r"([xyz])(?:\1|[csgm+*]|[ _]?(?:plus|star)|/\w+)", re.IGNORECASE)
 _CARTESIAN = [
-    re.compile(rf"([xyz])(?:\1|[ _]?(?:vec|vals?|values|mm|px)|[ _]{_LENGTH})?"),
+    re.compile(rf"([xyz])(?:[ _]?(?:vec|vals?|values|mm|px)|[ _]{_LENGTH})?"),
     SECOND_CHOICE,
     re.compile(rf"([xyz]){_GAP}{_POSITION}"),
     re.compile(rf"{_POSITION}{_GAP}\[?([xyz012])\]?"),

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import shlex
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -145,7 +146,7 @@ def _snapshot_files(files: list[File], options: Options) -> list[File]:
         if statistics or other[0].time < one[-1].time:
             raise FlowmodesError(
                 f"{one[0].path} and {other[0].path} belong to two series. Pick one with a quoted "
-                f"pattern, such as '{one[0].path.with_name(one[0].series)}*.f*'."
+                f"pattern, such as {shlex.quote(str(one[0].path.with_name(one[0].series + '*.f*')))}."
             )
     return [file for run in series.values() for file in run]
 

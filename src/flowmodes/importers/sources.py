@@ -2,6 +2,7 @@
 
 import glob
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -147,6 +148,6 @@ def find_files(
     if len(mixed) > 1:
         raise FlowmodesError(
             f"The sources mix formats: {listing(mixed)}. Pick one with a quoted pattern, "
-            f"such as '{mixed[0].with_name('*' + mixed[0].suffix)}'."
+            f"such as {shlex.quote(str(mixed[0].with_name('*' + mixed[0].suffix)))}."
         )
     return next(iter(families)), list(map(Path, natural_order(map(str, files.values()))))

@@ -1,6 +1,7 @@
 """OpenFOAM's sampled surfaces in its own format: TIME/NAME/faceCentres and vectorField/U."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -99,8 +100,9 @@ def scan(paths: list[Path], _options: Options) -> list[Part]:
         parts.append(Part(path, names, 1, partial(_read, path, known), times))
     if len(surfaces) > 1:
         name, folder = min(surfaces.items())
+        pattern = shlex.quote(str(folder.parent.parent / "*" / name))
         raise FlowmodesError(
             f"The sources hold the surfaces {', '.join(sorted(surfaces))}. "
-            f"Pick one with a quoted pattern, such as '{folder.parent.parent / '*' / name}'."
+            f"Pick one with a quoted pattern, such as {pattern}."
         )
     return parts
