@@ -9,6 +9,7 @@ import sys
 import psutil
 import pytest
 from flows import QUIET_ARGS, SMALL_ARGS, fit, stored, waves
+from pytorch_lightning.utilities import rank_zero_only
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import flowmodes
@@ -98,8 +99,9 @@ def test_steps_side_by_side_meet_at_different_ports(within):
     assert len(ports) == 4
 
 
-def test_an_independent_run_under_srun_keeps_its_curves(within, tmp_path):
+def test_an_independent_run_under_srun_keeps_its_curves(within, tmp_path, monkeypatch):
     within(srun(1))
+    monkeypatch.setattr(rank_zero_only, "rank", 1)  # Lightning reads SLURM_PROCID on import
     fit(waves(30, (4, 6)), tmp_path, max_epochs=2, width=16)
     assert len(EventAccumulator(str(tmp_path)).Reload().Scalars("train/loss")) == 2
 
