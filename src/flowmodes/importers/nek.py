@@ -144,9 +144,10 @@ def _snapshot_files(files: list[File], options: Options) -> list[File]:
     for one, other in itertools.pairwise(series.values()):
         statistics = any(run[0].series.startswith(("avg", "rms", "rm2")) for run in (one, other))
         if statistics or other[0].time < one[-1].time:
+            pattern = one[0].path.with_name(f"{one[0].series}*.f*")
             raise FlowmodesError(
                 f"{one[0].path} and {other[0].path} belong to two series. Pick one with a quoted "
-                f"pattern, such as {shlex.quote(str(one[0].path.with_name(one[0].series + '*.f*')))}."
+                f"pattern, such as {shlex.quote(str(pattern))}."
             )
     return [file for run in series.values() for file in run]
 
