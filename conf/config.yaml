@@ -2,6 +2,7 @@ defaults:
   - _self_
   - data: urban
   - trainer: default
+  - loss: guarded
   - optimizer: adam
   - callbacks: default
   - logger: tensorboard

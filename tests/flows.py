@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytorch_lightning as pl
 import xarray as xr
 
 import flowmodes
@@ -37,6 +38,11 @@ def stored(dataset, path, **options):
 
 def fit(source, out, **settings):
     return flowmodes.fit(source, out=out, **QUIET | settings)
+
+
+def trainer(**settings):
+    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
+    return pl.Trainer(accelerator="cpu", enable_model_summary=False, **quiet | settings)
 
 
 def whole_pod(source, out, **settings):

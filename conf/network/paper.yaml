@@ -1,5 +1,8 @@
 # @package _global_
 # The layers and the training settings of Eivazi and others (2022).
+defaults:
+  - override /loss: plain
+
 network:
   name: paper
   _target_: flowmodes.networks.paper.Paper

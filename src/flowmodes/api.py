@@ -24,7 +24,7 @@ from flowmodes.runs.run import Run
 from flowmodes.settings import Config, flatten
 
 # Where a bare name is looked for, in this order.
-SECTIONS = ("", "model.", "data.", "trainer.", "optimizer.", "network.")
+SECTIONS = ("", "model.", "data.", "trainer.", "optimizer.", "network.", "loss.")
 # Their classes have more arguments than the configs list, and check them.
 OPEN_SECTIONS = ("trainer.", "optimizer.", "callbacks.", "logger.")
 

@@ -26,7 +26,17 @@ from flowmodes.quoting import quoted
 from flowmodes.runs.sweep_folder import job_name
 from flowmodes.settings import CONF, Config, flatten, group_keys
 
-GROUPS = ("data", "model", "network", "optimizer", "trainer", "callbacks", "logger", "experiment")
+GROUPS = (
+    "data",
+    "model",
+    "network",
+    "loss",
+    "optimizer",
+    "trainer",
+    "callbacks",
+    "logger",
+    "experiment",
+)
 
 OmegaConf.register_new_resolver(
     "flowmodes.suffix", lambda: token_hex(2), use_cache=True, replace=True

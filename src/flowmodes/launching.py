@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import shutil
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -168,6 +169,11 @@ def _write_jobs(composer: Composer, main: DictConfig, grid: list[list[str]], pla
         composed.hydra.job.num = composed.hydra.job.id = number
         folder = RunFolder(plan.sweep.path / str(composed.hydra.sweep.subdir))
         config = plan.job_config(composer.plain(composed, folder.path), composed.hydra)
+        if "model" in plan.swept:
+            # A model's own choice of split, such as ICA's, would spoil the comparison.
+            others = [line for line in job if not re.match(r"\W*model\b", line)]
+            shared = composer.loader.load_sweep_config(main, others).data
+            config["data"] |= {key: shared[key] for key in ("val_fraction", "test_fraction")}
         if not plan.on_cluster and _is_distributed(config):
             raise FlowmodesError(
                 "In a sweep, several devices for each job need hydra/launcher=slurm. "

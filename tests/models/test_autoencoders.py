@@ -2,23 +2,13 @@ import numpy as np
 import pytest
 import pytorch_lightning as pl
 import torch
-from flows import fit, waves
+from flows import fit, trainer, waves
 
 import flowmodes
 from flowmodes.models.beta_vae import kl_divergence
 from flowmodes.reporting.scores import cautions
 from flowmodes.settings import shipped
 from flowmodes.training.schedule import Progress, Recipe
-
-
-def trainer(**settings):
-    quiet = {
-        "logger": False,
-        "enable_checkpointing": False,
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
-    }
-    return pl.Trainer(accelerator="cpu", **quiet | settings)
 
 
 def ring(times=200):

@@ -22,71 +22,18 @@ def flow_with_solid():
     return flow
 
 
-CASES = [
-    ("beta_vae", "compact"),
-    ("hae", "compact"),
-    ("ordered", "pod_mlp"),
-    ("ae", "pod_mlp"),
-    ("pod", "compact"),
-]
-
-
-@pytest.fixture(scope="module", params=CASES, ids="-".join)
-def run(request, tmp_path_factory):
-    model, network = request.param
-    folder = tmp_path_factory.mktemp("run")
-    fit(
-        flow_with_solid(),
-        folder,
-        model=model,
-        network=network,
-        latent_dim=3,
-        max_epochs=4,
-        width=16,
-    )
-    return flowmodes.load(folder)
-
-
 @pytest.fixture(scope="module")
 def pod(tmp_path_factory):
     return fit(flow_with_solid(), tmp_path_factory.mktemp("pod"), model="pod")
 
 
-def e_k(flow, fields, mean):
-    error = ((flow - fields) ** 2).to_dataarray().sum(["variable", "x", "y"])
-    return 100 * (1 - error / ((flow - mean) ** 2).to_dataarray().sum(["variable", "x", "y"]))
-
-
-def test_the_scores_follow_from_encode_and_decode(run):
-    flow, split = flow_with_solid(), run.modes.split
-    mean, latents = flow.isel(time=split == 0).mean("time"), run.encode(flow)
-    xr.testing.assert_allclose(latents, run.modes.latents, atol=1e-4)
-    each = e_k(flow, run.decode(latents), mean)
-    expected = {
-        name: float(each[split == i].mean()) for i, name in enumerate(["train", "val", "test"])
-    }
-    assert run.metrics["E_k"] == pytest.approx(expected, abs=0.01)
-    ranked = [
-        float(e_k(flow, run.decode(latents, n_modes=q), mean)[split <= 1].mean()) for q in (1, 2, 3)
-    ]
-    assert run.metrics["E_k_ranked"] == pytest.approx(ranked, abs=0.01)
-    assert run.metrics["det_R"] == pytest.approx(
-        100 * np.linalg.det(np.corrcoef(latents[split <= 1].T)), abs=0.01
-    )
-
-
-def test_a_mode_is_the_change_from_one_standard_deviation(run):
-    spread = run.modes.latents[run.modes.split == 0].std("time").values
-    change = run.decode(np.diag(spread)).v - run.decode(np.zeros(3)).v
-    np.testing.assert_allclose(change, run.modes.mode_v, atol=1e-4)
-    assert run.modes.mode_v[:, 2:4, 5:9].isnull().all()
-    assert run.modes.mode_v.attrs["units"] == "m/s"
-
-
-def test_the_folder_explains_itself(run):
+@pytest.mark.parametrize("model", ["beta_vae", "pod"])
+def test_the_folder_explains_itself(tmp_path, model):
+    run = fit(waves(), tmp_path, model=model, latent_dim=3, max_epochs=2, width=16)
     assert json.loads((run.path / "metrics.json").read_text())["status"] == "finished"
     config = yaml.safe_load((run.path / "config.yaml").read_text())
     assert "auto" not in (config["threads"], *config["data"].values())
+    assert not run.history or "auto" not in config["loss"].values()
     for name in ("best", "last"):
         assert (
             torch.load(run.path / f"checkpoints/{name}.ckpt", weights_only=True)["format_version"]

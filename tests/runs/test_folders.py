@@ -39,11 +39,11 @@ def run(finished, tmp_path):
 
 @pytest.fixture
 def pictures(monkeypatch):
-    """Reports become cheap: the val E_k, and an empty figure of that size for each name here."""
+    """Reports become cheap: the val E_k, and an empty figure, sized by it, for each name here."""
     names = ["first", "second"]
 
     def page(score):
-        figures = [(name, "", lambda: Figure((0.1 + abs(score) / 100, 0.1))) for name in names]
+        figures = [(name, "", lambda: Figure((0.1 + 10 * score % 2, 0.1))) for name in names]
         return Page(repr(score), "", [Section("", figures=figures)])
 
     monkeypatch.setattr(run_report, "run_page", lambda run: page(run.metrics["E_k"]["val"]))
@@ -107,7 +107,7 @@ def test_a_sweep_shares_a_project_folder(store, finished, tmp_path, pictures):
     assert train(store, "-m", "seed=0,1", "report=true", f"hydra.sweep.dir={tmp_path}") == 0
     (tmp_path / "favourite").symlink_to(tmp_path / "seed=0")
     mine |= plant(tmp_path, "report.html")
-    assert cli.run(["resume", str(tmp_path), "threads=2"]) == 0
+    assert cli.run(["resume", str(tmp_path), "data.memory_mb=99"]) == 0
     assert len((tmp_path / "summary.csv").read_text().splitlines()) == 1 + 2
     assert files(tmp_path).items() >= mine.items()
 

@@ -14,7 +14,7 @@ import flowmodes
 from flowmodes import FlowmodesError, cli
 from flowmodes.formats.checkpoints import load as load_checkpoint
 from flowmodes.linear import pod
-from flowmodes.models.trained import TrainedModel
+from flowmodes.models.autoencoder import Autoencoder
 from flowmodes.runs import checkpoints
 from flowmodes.runs.folder import RunFolder
 
@@ -48,14 +48,14 @@ def files(folder):
 
 
 def interrupt_at(monkeypatch, epoch, index):
-    step = TrainedModel.training_step
+    step = Autoencoder.training_step
 
     def stopping(self, batch, batch_index):
         if (self.current_epoch, batch_index) == (epoch, index):
             raise KeyboardInterrupt
         return step(self, batch, batch_index)
 
-    monkeypatch.setattr(TrainedModel, "training_step", stopping)
+    monkeypatch.setattr(Autoencoder, "training_step", stopping)
     monkeypatch.setattr(checkpoints, "SAVE_SPACING", 0)
 
 

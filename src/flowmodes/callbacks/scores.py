@@ -13,7 +13,7 @@ from flowmodes.checks import whole_number
 from flowmodes.data.layout import Layout
 from flowmodes.data.samples import spread_evenly
 from flowmodes.metrics.independence import correlation_determinant
-from flowmodes.metrics.scoring import rank_latents, spatial_modes
+from flowmodes.metrics.scoring import rank_latents
 from flowmodes.plots.thumbnails import thumbnail
 
 MAX_PICTURES = 10
@@ -50,7 +50,7 @@ class Scores(Callback):
         count = math.ceil((index + 1) * self.ranking_samples / batches)
         count -= math.ceil(index * self.ranking_samples / batches)
         if count:
-            self._subset.append(batch[spread_evenly(np.arange(len(batch)), count)])
+            self._subset.append(module.as_batch(batch[spread_evenly(np.arange(len(batch)), count)]))
 
     def _ranking_is_due(self, trainer: Trainer, module: Any) -> bool:
         """Keep the ranking near a twentieth of training; a decoding costs a sixth of a step."""
@@ -75,13 +75,12 @@ class Scores(Callback):
         if self._ranking_is_due(trainer, module):
             chosen = torch.cat([module.encode(x) for x in self._subset])
             decode = module.batch_decoder
-            order, ranked = rank_latents(decode, lambda: self._subset, chosen, module.ranked)
+            order, ranked = rank_latents(
+                decode, lambda: self._subset, chosen, module.ranked, module.active(latents)
+            )
             scores |= {f"val/E_k_ranked/{q}": value for q, value in enumerate(ranked, start=1)}
             if self.images and isinstance(trainer.logger, TensorBoardLogger):
-                spread = latents.std(0, correction=0).to(module.device)
-                modes = module.scaling.fluctuation(
-                    spatial_modes(module.decode, spread)[order].cpu()
-                )
+                modes = module.scaling.fluctuation(module.spatial_modes(chosen)[order].cpu())
                 step = max(0, trainer.global_step - 1)
                 log_mode_images(trainer.logger.experiment, modes, module.layout, step)
         module.log_dict(trainer.strategy.broadcast(scores))

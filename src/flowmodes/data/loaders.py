@@ -31,7 +31,7 @@ class Loaders(LightningDataModule):
         raise NotImplementedError
 
     def rows(self, *splits: int) -> np.ndarray:
-        """The numbers of the samples in these splits, without wholly missing ones."""
+        """The numbers of the samples in these splits, without mostly missing ones."""
         raise NotImplementedError
 
     def training(self) -> tuple[Samples, np.ndarray, Augment | None]:

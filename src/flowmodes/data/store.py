@@ -19,7 +19,7 @@ from flowmodes.errors import FlowmodesError
 
 SAMPLES = {
     f"sample:{name}": Path(__file__).parent / "bundled" / f"{name}.zarr"
-    for name in ("urban", "channel")
+    for name in ("urban", "channel", "pinball")
 }
 # An optional coordinate with the length, area or volume that each point stands for.
 CELL_SIZE = "cell_size"

@@ -21,12 +21,13 @@ def save(content: dict[str, Any], file: Path) -> None:
 
 
 def load(file: Path) -> dict[str, Any]:
-    stream = io.BytesIO(file.read_bytes())
+    saved, stream = io.BytesIO(file.read_bytes()), io.BytesIO()
     try:
-        # The file is a zip archive with a checksum for each tensor, which torch does not verify.
-        with zipfile.ZipFile(stream) as archive:
-            if damaged := archive.testzip():
-                raise zipfile.BadZipFile(damaged)
+        # The file is a zip archive with checksums, which torch does not verify. It gets a copy
+        # made of the verified parts, since it would also read damaged headers in its own way.
+        with zipfile.ZipFile(saved) as archive, zipfile.ZipFile(stream, "w") as verified:
+            for name in archive.namelist():
+                verified.writestr(name, archive.read(name))
         stream.seek(0)
         content = torch.load(stream, map_location="cpu", weights_only=True)
     except MemoryError:

@@ -7,9 +7,6 @@ import torch
 
 from flowmodes.data.grid import is_symmetric
 
-# The data settings that came later, with the values that leave a run of format 1 as it was.
-ADDED_SETTINGS = {"radial_axis": False}
-
 
 def _symmetries(layout: dict[str, Any], augment: Any) -> dict[str, Any]:
     """Every declared symmetry was used, unchecked."""

@@ -14,11 +14,13 @@ FORMAT_VERSION = 2
 # that default would change what the run does. The keys are config groups, or the names of classes.
 BEFORE_IT_WAS_ADDED: Config = {
     "optimizer": {"stall_steps": None},
+    "data": {"radial_axis": False},
+    "Compact": {"core_first": 0},
     "IcaModel": {"search": "plain"},
 }
 DEFAULT_OPTIONS = {"data": "custom", "optimizer": "adam", "trainer": "default"}
 # What a checkpoint needs to rebuild its model.
-MODEL_SETTINGS = ("model", "network", "optimizer", "seed", "config_dir")
+MODEL_SETTINGS = ("model", "network", "optimizer", "loss", "seed", "config_dir")
 
 
 def saved_format(content: Any, file: Path) -> int:
@@ -58,6 +60,7 @@ def read_config(file: Path) -> Config:
         if saved_format(config, file) == 1:
             trained = config["model"]["name"] not in ("pod", "ica")
             config |= {"logger": {}, "config_dir": None, "trained": trained}
+            config["loss"] = dict(shipped("loss")["plain"])
     except (yaml.YAMLError, ValueError, KeyError, TypeError):
         raise FlowmodesError(
             f"{file} is damaged. Restore it from a copy, or train again."

@@ -10,6 +10,9 @@ def project(samples: Tensor, modes: Tensor) -> Tensor:
     A reconstruction has zero in the last column. Energies and errors of these short vectors then
     equal those of the full fields.
     """
-    coefficients = samples @ modes.T
-    missed = samples.square().sum(1) - coefficients.square().sum(1)
+    return with_remainder(samples @ modes.T, samples)
+
+
+def with_remainder(coefficients: Tensor, samples: Tensor) -> Tensor:
+    missed = samples.flatten(1).square().sum(1) - coefficients.square().sum(1)
     return torch.cat([coefficients, missed.clamp(min=0).sqrt()[:, None]], dim=1)

@@ -1,5 +1,6 @@
 """A model's latents, errors and ranking, over samples that come in pieces."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -13,35 +14,55 @@ from flowmodes.metrics.ranking import greedy_ranking
 Decode = Callable[..., Tensor]
 # Each call starts a new pass over the same samples.
 Pieces = Callable[[], Iterable[Tensor]]
+# A mean effect takes this many samples, and decodes this many values at a time.
+EFFECT_SAMPLES, EFFECT_VALUES = 256, 2**19
 
 
 @torch.no_grad()
 def rank_latents(
-    decode: Decode, pieces: Pieces, latents: Tensor, ranked: bool
+    decode: Decode, pieces: Pieces, latents: Tensor, ranked: bool, active: Tensor | None = None
 ) -> tuple[list[int], list[float]]:
     """The order of the latents, and E_k with the first 1, 2, ... of them.
 
-    Latents that are already `ranked` keep their order; others are ranked greedily.
+    Latents that are already `ranked` keep their order. Otherwise the `active` ones, by default
+    all, are ranked greedily, and the others follow.
     """
-
-    def score(subsets: Sequence[Sequence[int]]) -> list[float]:
-        sums, start = latents.new_empty(1 + len(subsets), len(latents)), 0
-        for piece in pieces():
-            x, z = piece.to(latents.device), latents[start : start + len(piece)]
-            errors = [sum_of_squares(x - decode(z, keep)) for keep in subsets]
-            sums[:, start : start + len(x)] = torch.stack([sum_of_squares(x), *errors])
-            start += len(piece)
-        energy, *by_subset = np.asarray(sums.cpu())
-        return [energy_percent(error, energy) for error in by_subset]
-
-    order = list(range(latents.shape[1]))
-    if ranked:
-        return order, score([order[: q + 1] for q in order])
-    return greedy_ranking(score, len(order))
+    everyone = list(range(latents.shape[1]))
+    free = [] if ranked else [i for i in everyone if active is None or active[i]]
+    places, scores = greedy_ranking(
+        lambda subsets: energies(decode, pieces, latents, [[free[i] for i in s] for s in subsets]),
+        len(free),
+    )
+    order = [free[i] for i in places] + [i for i in everyone if i not in free]
+    rest = [order[: q + 1] for q in everyone[len(free) :]]
+    return order, scores + (energies(decode, pieces, latents, rest) if rest else [])
 
 
 @torch.no_grad()
-def spatial_modes(decode: Callable[[Tensor], Tensor], spread: Tensor) -> Tensor:
-    """(latent, channel, *features): decode(σᵢ eᵢ) − decode(0), for each latent's spread σᵢ."""
-    origin = decode(torch.zeros_like(spread)[None])
-    return torch.cat([decode(row[None]) - origin for row in torch.diag(spread)])
+def energies(
+    decode: Decode, pieces: Pieces, latents: Tensor, subsets: Sequence[Sequence[int]]
+) -> list[float]:
+    """E_k with each subset of the latents, from one pass over the samples."""
+    sums, start = latents.new_empty(1 + len(subsets), len(latents)), 0
+    for piece in pieces():
+        x, z = piece.to(latents.device), latents[start : start + len(piece)]
+        errors = [sum_of_squares(x - decode(z, keep)) for keep in subsets]
+        sums[:, start : start + len(x)] = torch.stack([sum_of_squares(x), *errors])
+        start += len(piece)
+    energy, *by_subset = np.asarray(sums.cpu())
+    return [energy_percent(error, energy) for error in by_subset]
+
+
+@torch.no_grad()
+def mean_effects(decode: Decode, latents: Tensor, active: Tensor, shape: Sequence[int]) -> Tensor:
+    """[decode(z + σᵢeᵢ) − decode(z − σᵢeᵢ)] / 2 for each latent i, averaged over the `latents` z.
+
+    For a linear model that is the usual mode. `shape` is that of a sample.
+    """
+    rows = torch.linspace(0, len(latents) - 1, min(len(latents), EFFECT_SAMPLES)).round().long()
+    effects = latents.new_zeros(latents.shape[1], *shape)
+    steps = torch.diag(latents.std(0, correction=0))
+    for z in latents[rows].split(max(1, EFFECT_VALUES // math.prod(shape))):
+        for i in active.nonzero().flatten().tolist():
+            effects[i] += (decode(z + steps[i]) - decode(z - steps[i])).sum(0)
+    return effects / (2 * len(rows))

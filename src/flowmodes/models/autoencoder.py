@@ -17,13 +17,14 @@ from flowmodes.data.scaling import Scaling
 from flowmodes.data.splits import VAL
 from flowmodes.errors import FlowmodesError
 from flowmodes.linear.projection import project
-from flowmodes.metrics.scoring import Decode, rank_latents
+from flowmodes.metrics.scoring import Decode, Pieces
 from flowmodes.models.decomposition import only
 from flowmodes.models.trained import TrainedModel
+from flowmodes.training.guards import Guards, surrogate_weight, surrogates
 
 MAX_LATENT_DIM = 1024
 # A network's starting point comes from this much of the training data.
-INITIAL_SAMPLES, INITIAL_VALUES = 512, 2**24
+INITIAL_SAMPLES, INITIAL_VALUES = 4096, 2**24
 
 
 class _SumOfSquaredErrors(torch.autograd.Function):
@@ -59,8 +60,11 @@ class Autoencoder(TrainedModel):
     mask: Tensor | None
     basis: Tensor | None
 
-    def __init__(self, scaling: Scaling, network: Factory, latent_dim: int, **base: Any) -> None:
+    def __init__(
+        self, scaling: Scaling, network: Factory, guards: Guards, latent_dim: int, **base: Any
+    ) -> None:
         super().__init__(**base)
+        self.guards = guards
         self.latent_dim = whole_number("model.latent_dim", latent_dim, 1, MAX_LATENT_DIM)
         self.scaling, self._network, self.points = scaling, network, int(scaling.valid.sum())
         self.gaps = True  # whether batches may hold NaN
@@ -93,12 +97,14 @@ class Autoencoder(TrainedModel):
             )
         if self._on_basis:
             self.basis, chosen = kind.choose_basis(data, d, **self._network.settings)
-            self.chosen |= {f"network.{key}": value for key, value in chosen.items()}
+            self.hparams["network"] |= chosen
+        if self.guards.surrogates == "auto":
+            self.guards.surrogates = self.hparams["loss"]["surrogates"] = surrogate_weight(data, d)
         self._make_networks()
         if hasattr(self.network, "initialise"):
             loaders = self.loaders(data)
             room = INITIAL_VALUES // math.prod(loaders.samples.shape)
-            count = max(min(INITIAL_SAMPLES, room), room // 16, 2 * d, 8)
+            count = max(min(INITIAL_SAMPLES, room), 2 * d, 8)
             self.network.initialise(loaders.examples(count))
 
     def resize(self, state_dict: dict[str, Tensor]) -> None:
@@ -110,14 +116,14 @@ class Autoencoder(TrainedModel):
         self.gaps = data.samples.gaps and self.basis is None
         return data if self.basis is None else Coefficients(data, self.basis.cpu())
 
-    def on_after_batch_transfer(self, batch: Tensor, dataloader_idx: int = 0) -> Tensor:
+    def as_batch(self, batch: Tensor) -> Tensor:
         if self.basis is None or batch.ndim == 2:
             return batch
         return project(batch.nan_to_num(0).flatten(1), self.basis)
 
     def inputs(self, x: Tensor) -> Tensor:
         """What the encoder reads of samples, or of a batch."""
-        return self.on_after_batch_transfer(x).nan_to_num(0)
+        return self.as_batch(x).nan_to_num(0)
 
     def encode(self, x: Tensor) -> Tensor:
         return self.network.encode(self.inputs(x)).float()
@@ -146,10 +152,38 @@ class Autoencoder(TrainedModel):
         missing = batch.isnan() if self.gaps else None
         if missing is not None:
             count = (count - missing.sum()).clamp(min=1)
-        return _SumOfSquaredErrors.apply(output.float(), batch, self.mask, missing) / count
+        mask = self.mask if batch.ndim > 2 else None
+        return _SumOfSquaredErrors.apply(output.float(), batch, mask, missing) / count
+
+    def _error(self, batch: Tensor) -> Tensor:
+        return self.squared_error(self.decode_batch(self.encode(batch)), batch)
 
     def loss(self, batch: Tensor) -> Tensor:
-        return self.squared_error(self.decode_batch(self.encode(batch)), batch)
+        return self._error(batch)
+
+    def _use_cores(self, only_cores: bool) -> None:
+        network: Any
+        for network in self.networks:
+            network.core_only = only_cores
+
+    def training_step(self, batch: Tensor, index: int) -> Tensor:
+        network, progress, batch = self.network, self.progress, self.as_batch(batch)
+        if progress.epoch >= int(getattr(network, "core_first", 0) * progress.first_plan):
+            return self._guarded_loss(
+                network.augment(batch) if hasattr(network, "augment") else batch
+            )
+        batch = network.coefficients(batch.nan_to_num(0) if self.gaps else batch)
+        self._use_cores(True)
+        try:
+            return self._guarded_loss(batch)
+        finally:
+            self._use_cores(False)
+
+    def _guarded_loss(self, batch: Tensor) -> Tensor:
+        loss = self.loss(batch)
+        if self.guards.surrogates:
+            loss = loss + self.guards.surrogates * self._error(surrogates(self.inputs(batch)))
+        return loss
 
     def assess(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         latents = self.encode(batch)
@@ -160,11 +194,8 @@ class Autoencoder(TrainedModel):
         # A CNN's activations are far larger than its input.
         return data.val_dataloader().size if self.basis is None else None
 
-    def rank(
-        self, data: FlowDataModule, rows: np.ndarray, latents: Tensor
-    ) -> tuple[list[int], list[float]]:
+    def scoring(self, data: FlowDataModule, rows: np.ndarray) -> tuple[Decode, Pieces]:
         # Coefficients give the full field's E_k, unless values are missing from it.
         if self.basis is None or data.samples.gaps:
-            return super().rank(data, rows, latents)
-        samples = self.loaders(data).samples
-        return rank_latents(self.decode_batch, lambda: samples.pieces(rows), latents, self.ranked)
+            return super().scoring(data, rows)
+        return self.decode_batch, lambda: self.loaders(data).samples.pieces(rows)

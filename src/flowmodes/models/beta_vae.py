@@ -1,5 +1,7 @@
 """The CNN-βVAE."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -12,44 +14,92 @@ from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.metrics.independence import ACTIVE_VARIANCE
 from flowmodes.models.autoencoder import Autoencoder
 from flowmodes.models.decomposition import Findings
+from flowmodes.training.guards import prefixes, squared_covariances
+
+# Pruning takes this share of the epochs. A latent whose μ² is then under WEAK is switched off.
+PRUNING, WEAK = 0.4, 0.3
 
 
-def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
-    """From the standard normal: a sum over latents and a mean over samples."""
-    return 0.5 * (mean.square() + log_variance.exp() - 1 - log_variance).sum(1).mean()
+def kl_divergence(mean: Tensor, log_variance: Tensor, weights: Tensor | float = 1.0) -> Tensor:
+    """From the standard normal: a weighted sum over latents and a mean over samples."""
+    each = mean.square() + log_variance.exp() - 1 - log_variance
+    return 0.5 * (each * weights).sum(1).mean()
+
+
+def sample(mean: Tensor, log_variance: Tensor) -> Tensor:
+    return mean + (log_variance / 2).exp() * torch.randn_like(mean)
 
 
 class BetaVae(Autoencoder):
-    """Minimises MSE + β KL. Its latents are the means μ; only training draws samples."""
+    """Minimises MSE + β KL. Its latents are the means μ; only training draws samples.
+
+    The loss hardly cares whether information sits in few latents or is spread thinly over many, so
+    training keeps what it starts with. Pruning makes the later latents dearer for a while.
+    """
 
     codes_per_latent: ClassVar[int] = 2
+    use: Tensor  # (latent,): the running mean of μ² during pruning
 
     def __init__(self, beta: float, beta_warmup: float, log_variance: float, **base: Any) -> None:
         super().__init__(**base)
         self.beta = number("model.beta", beta, 0)
         self.beta_warmup = number("model.beta_warmup", beta_warmup, 0, 1)
         self.log_variance = number("model.log_variance", log_variance, -30, 30)
+        self.register_buffer("use", torch.ones(self.latent_dim), bool(self.guards.pruning))
 
     @property
     def _ramp(self) -> float:
         return self.progress.ramp(self.beta_warmup * self.progress.first_plan)
 
     @property
+    def _pruning(self) -> bool:
+        return self.guards.pruning > 0 and self.progress.epoch < int(
+            PRUNING * self.progress.first_plan
+        )
+
+    @property
+    def _on(self) -> Tensor:
+        return (self.use > WEAK) | self._pruning
+
+    @property
     def warmed_up(self) -> bool:
-        return self._ramp == 1
+        return self._ramp == 1 and not self._pruning
 
     def posterior(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        """μ and log σ². A latent that is switched off has those of the prior."""
         mean, log_variance = super().encode(batch).chunk(2, dim=1)
-        return mean, log_variance + self.log_variance
+        on = self._on
+        return mean * on, (log_variance + self.log_variance) * on
+
+    def decode_batch(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
+        return super().decode_batch(latents * self._on, keep)
 
     def encode(self, x: Tensor) -> Tensor:
         return self.posterior(x)[0]
 
     def loss(self, batch: Tensor) -> Tensor:
         mean, log_variance = self.posterior(batch)
-        latents = mean + (log_variance / 2).exp() * torch.randn_like(mean)
-        error = self.squared_error(self.decode_batch(latents), batch)
-        return error + self.beta * self._ramp * kl_divergence(mean, log_variance)
+        latents = sample(mean, log_variance)
+        loss, weights = (
+            self.squared_error(self.decode_batch(latents), batch),
+            torch.ones_like(self.use),
+        )
+        if self._pruning:
+            self.use.lerp_(mean.detach().square().mean(0), 0.05)
+            weights += self.guards.pruning * torch.arange(self.latent_dim, device=self.device)
+        if self.guards.prefixes:
+            part = slice(math.ceil(len(batch) / 2))
+            rebuilt = self.decode_batch(prefixes(mean[part]))
+            loss = loss + self.guards.prefixes * self.squared_error(rebuilt, batch[part])
+        penalty = kl_divergence(mean, log_variance, weights)
+        if self.guards.correlation:
+            penalty = penalty + self.guards.correlation * squared_covariances(mean).triu(1).sum()
+        return loss + self.beta * self._ramp * penalty
+
+    def _error(self, batch: Tensor) -> Tensor:
+        # Surrogates meet the same noise as snapshots, but pay no KL and so must not narrow it.
+        mean, log_variance = self.posterior(batch)
+        return self.squared_error(self.decode_batch(sample(mean, log_variance.detach())), batch)
 
     def assess(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         mean, log_variance = self.posterior(batch)

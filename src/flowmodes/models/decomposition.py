@@ -5,6 +5,7 @@ fits it, `conclude` ends that, and `rank` and `findings` give its results. A sav
 from its settings too, but `resize` takes the place of `prepare`.
 """
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -22,8 +23,9 @@ from flowmodes.errors import FlowmodesError
 from flowmodes.formats import checkpoints
 from flowmodes.formats.upgrade import FORMAT_VERSION, MODEL_SETTINGS
 from flowmodes.metrics.energy import energy_percent, sum_of_squares
-from flowmodes.metrics.scoring import rank_latents
+from flowmodes.metrics.scoring import Decode, Pieces, mean_effects, rank_latents
 from flowmodes.settings import Config
+from flowmodes.training.guards import Guards
 
 # What a model adds to metrics.json, and to modes.zarr.
 Findings = tuple[dict[str, Any], dict[str, Any]]
@@ -47,6 +49,11 @@ def only(latents: Tensor, keep: Sequence[int] | None) -> Tensor:
     return latents * mask
 
 
+def used_length(latents: Tensor) -> Tensor:
+    """(sample,): how many latents there are up to the last one that is not zero."""
+    return ((latents != 0) * torch.arange(1, latents.shape[1] + 1, device=latents.device)).amax(1)
+
+
 class Decomposition(pl.LightningModule):
     """Maps scaled samples (sample, channel, *features) to latents (sample, latent) and back."""
 
@@ -58,7 +65,6 @@ class Decomposition(pl.LightningModule):
         super().__init__()
         self.layout, self.shape = layout, layout.shape
         self.data_state: dict[str, Any] = {}
-        self.chosen: Config = {}  # by dotted key, what the model made of its `auto` settings
         self._seen: list[Assessment] = []
 
     def encode(self, x: Tensor) -> Tensor:
@@ -72,7 +78,7 @@ class Decomposition(pl.LightningModule):
         return self.decode(self.encode(x))
 
     def prepare(self, data: FlowDataModule) -> None:
-        """Take from the data whatever is needed before fitting."""
+        """Take from the data what is needed before fitting. Choices go into `hparams`."""
 
     def resize(self, state_dict: dict[str, Tensor]) -> None:
         """In place of `prepare`, take the sizes of these saved weights."""
@@ -92,6 +98,10 @@ class Decomposition(pl.LightningModule):
         """(latent,): which latents carry information."""
         return latents.var(0, correction=0) > 0
 
+    def spatial_modes(self, latents: Tensor) -> Tensor:
+        """(latent, channel, *features), given the latents of the training samples."""
+        return mean_effects(self.decode, latents, self.active(latents), self.shape)
+
     def piece_size(self, data: FlowDataModule) -> int | None:
         """How many samples to score at a time, if fewer than fill the processor's cache."""
         return None
@@ -100,14 +110,19 @@ class Decomposition(pl.LightningModule):
         """(sample, q): the squared error with the first q + 1 latents, if that spares `rank`."""
         return None
 
+    def scoring(self, data: FlowDataModule, rows: np.ndarray) -> tuple[Decode, Pieces]:
+        """The cheapest decoder with exact errors on these rows, and what to compare it with."""
+        return self.decode, lambda: data.samples.pieces(rows, self.piece_size(data))
+
     def rank(
         self, data: FlowDataModule, rows: np.ndarray, latents: Tensor
     ) -> tuple[list[int], list[float]]:
         """The order of the latents on these rows, and E_k with the first 1, 2, ... of them."""
-        size = self.piece_size(data)
-        return rank_latents(
-            self.decode, lambda: data.samples.pieces(rows, size), latents, self.ranked
-        )
+        return rank_latents(*self.scoring(data, rows), latents, self.ranked, self.active(latents))
+
+    def as_batch(self, batch: Tensor) -> Tensor:
+        """Samples in the form in which the model computes its loss."""
+        return batch
 
     def assess(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Latents, reconstruction and loss, with nothing random in them."""
@@ -122,6 +137,7 @@ class Decomposition(pl.LightningModule):
 
     def validation_step(self, batch: Tensor, index: int) -> None:
         with torch.autocast(self.device.type, enabled=False):
+            batch = self.as_batch(batch)
             latents, rebuilt, loss = self.assess(batch)
         error, energy = sum_of_squares(batch - rebuilt), sum_of_squares(batch)
         self._seen[index:] = [Assessment(latents, error, energy, loss.expand(len(batch)))]
@@ -189,13 +205,14 @@ def make_model(config: Config, data_state: dict[str, Any]) -> Decomposition:
         scaling=Scaling(**data_state["scaling"]),
         network=Factory("network", config["network"], folder),
         optimizer=config["optimizer"],
+        guards=Guards(**config["loss"]),
         seed=config["seed"],
         config_dir=folder,
     )
     if not isinstance(model, Decomposition):
         raise FlowmodesError("model._target_ must name a subclass of Autoencoder or LinearModel.")
     model.data_state = data_state
-    model.save_hyperparameters({key: config[key] for key in MODEL_SETTINGS})
+    model.save_hyperparameters({key: copy.deepcopy(config[key]) for key in MODEL_SETTINGS})
     return model
 
 

@@ -11,7 +11,7 @@ from torch.nn import functional
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.errors import FlowmodesError
 from flowmodes.models.autoencoder import Autoencoder
-from flowmodes.models.decomposition import only
+from flowmodes.models.decomposition import only, used_length
 from flowmodes.training.schedule import Progress
 
 
@@ -29,6 +29,11 @@ class HierarchicalAutoencoder(Autoencoder):
         super().__init__(**base)
         self.stages = self.latent_dim
 
+    def prepare(self, data: FlowDataModule) -> None:
+        super().prepare(data)
+        for network in self.networks[1:]:
+            network.load_state_dict(self.network.state_dict())
+
     def encode(self, x: Tensor) -> Tensor:
         x = self.inputs(x)
         # Without gradients Adam skips the earlier encoders, so they stay as they are to the bit.
@@ -39,17 +44,18 @@ class HierarchicalAutoencoder(Autoencoder):
         return functional.pad(torch.stack(columns, 1).float(), (0, self.latent_dim - len(columns)))
 
     def decode_batch(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
-        """A latent at zero is left out: the subnetwork of the last other one decodes the sample."""
+        """A latent at zero is left out: the subnetwork of the last other one decodes the sample.
+
+        Without any latent there is no subnetwork, and no fluctuation.
+        """
         latents = only(latents, keep)
-        numbers = torch.arange(self.latent_dim, device=latents.device)
-        last = ((latents != 0) * numbers).amax(1).clamp(max=self.stage)
+        last = (used_length(latents) - 1).clamp(0, self.stage)
         networks: Any = self.networks
         parts = [networks[k].decode(latents[last == k]) for k in last.unique().tolist()]
-        return (
-            parts[0] if len(parts) == 1 else torch.cat(parts)[last.argsort(stable=True).argsort()]
-        )
+        output = torch.cat(parts)[last.argsort(stable=True).argsort()]
+        return output * latents.any(1).view(-1, *[1] * (output.ndim - 1))
 
-    def loss(self, batch: Tensor) -> Tensor:
+    def _error(self, batch: Tensor) -> Tensor:
         return self.squared_error(self.network.decode(self.encode(batch)), batch)
 
     def on_fit_start(self) -> None:
@@ -68,11 +74,15 @@ class HierarchicalAutoencoder(Autoencoder):
         if self.stage == self.stages - 1:
             return False
         self.use_best()
-        trained = self.network.state_dict()
+        following: Any
+        trained, following = self.network, self.networks[self.stage + 1]
+        # The next network starts from this one, and so has only its new latent to learn. A core
+        # that first trains alone needs the layers around it as they began.
+        if getattr(trained, "core_first", 0):
+            trained, following = trained.dense, following.dense
+        following.load_state_dict(trained.state_dict())
         self.stage, self.best = self.stage + 1, None
         self.progress = Progress.start(self.progress.plan)
-        # The next network starts from this one, and so has only its new latent to learn.
-        self.network.load_state_dict(trained)
         self.trainer.optimizers[0].state.clear()
         for stopper in self.trainer.early_stopping_callbacks:
             stopper.wait_count = 0

@@ -36,6 +36,9 @@ class LinearModel(Decomposition):
     def decode(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
         return (only(latents, keep) @ self.synthesis).view(-1, *self.shape)
 
+    def spatial_modes(self, latents: Tensor) -> Tensor:
+        return self.decode(torch.diag(latents.std(0, correction=0)))
+
     def prefix_errors(self, x: Tensor, latents: Tensor) -> Tensor | None:
         if not self.ranked:
             return None

@@ -9,7 +9,8 @@ from torch import Tensor
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.splits import TRAIN, VAL
 from flowmodes.models.autoencoder import Autoencoder
-from flowmodes.models.decomposition import only
+from flowmodes.models.decomposition import only, used_length
+from flowmodes.training.guards import squared_covariances
 
 # The share of samples that lose a random tail of their latents, and the penalty's weight.
 DROPPED = 0.3
@@ -17,16 +18,8 @@ PENALTY = 0.02
 
 
 def moment_penalty(latents: Tensor) -> Tensor:
-    """The squared distance of the latents' mean and second moments from 0 and the identity.
-
-    A product of estimates from the batch's two halves, so small batches add no bias.
-    """
-    if len(latents) < 2:
-        return latents.new_zeros(())
-    extended = torch.cat([latents, torch.ones_like(latents[:, :1])], dim=1)
-    identity = torch.eye(extended.shape[1], device=latents.device)
-    first, second = (half.T @ half / len(half) - identity for half in extended.tensor_split(2))
-    return (first * second).sum()
+    """The squared distance of the latents' mean and second moments from 0 and the identity."""
+    return squared_covariances(torch.cat([latents, torch.ones_like(latents[:, :1])], 1)).sum()
 
 
 class OrderedAutoencoder(Autoencoder):
@@ -62,12 +55,17 @@ class OrderedAutoencoder(Autoencoder):
         return torch.linalg.solve_triangular(self.cholesky.T, centred, upper=True, left=False)
 
     def decode_batch(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
-        return super().decode_batch(only(latents, keep) @ self.cholesky.T + self.centre, keep)
+        latents = only(latents, keep)
+        return self._decode_first(latents @ self.cholesky.T + self.centre, used_length(latents))
+
+    def _decode_first(self, raw: Tensor, length: Tensor) -> Tensor:
+        used = torch.arange(self.latent_dim, device=self.device) < length.view(-1, 1)
+        return super().decode_batch(raw * used)
 
     def loss(self, batch: Tensor) -> Tensor:
         latents = super().encode(batch)
         d, rows = self.latent_dim, (len(batch), 1)
         length = torch.randint(1, max(d, 2), rows, device=self.device)
         length = torch.where(torch.rand(rows, device=self.device) < DROPPED, length, d)
-        output = super().decode_batch(latents * (torch.arange(d, device=self.device) < length))
+        output = self._decode_first(latents, length)
         return self.squared_error(output, batch) + PENALTY * moment_penalty(latents)

@@ -54,12 +54,6 @@ class TrainedModel(Decomposition):
         """The fastest way to feed this model the data."""
         return data
 
-    def loss(self, batch: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def training_step(self, batch: Tensor, index: int) -> Tensor:
-        return self.loss(self.network.augment(batch) if hasattr(self.network, "augment") else batch)
-
     def configure_optimizers(self) -> Any:
         recipe, trainer = self.recipe, self._trainer
         make = Factory("optimizer", recipe.optimizer, self._config_dir)

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from flowmodes.checks import whole_number
+from flowmodes.checks import number, whole_number
 from flowmodes.linear.pod import pod_of_matrix
+from flowmodes.linear.projection import with_remainder
 from flowmodes.networks.dense import DensePair
 from flowmodes.networks.layers import Patches, SameConv
 
@@ -68,8 +69,10 @@ class Compact(nn.Module):
 
     `initialise` sets the strided convolutions to the POD modes of the data's patches, and the
     outer dense layers to the POD modes of the resulting feature maps. The untrained network is
-    then close to POD, and no epochs go into patterns that linear algebra finds at once. Every
-    weight is trained.
+    then close to POD, and no epochs go into patterns that linear algebra finds at once.
+
+    For the share `core_first` of the epochs, only the dense core trains, on the `coefficients` that
+    it is given by those layers. That is several times faster. Then every weight is trained.
     """
 
     needs_grid = True
@@ -85,8 +88,11 @@ class Compact(nn.Module):
         modes: int,
         width: int,
         depth: int,
+        core_first: float = 0,
     ) -> None:
         super().__init__()
+        self.core_first = number("network.core_first", core_first, 0, 1)
+        self.core_only = False  # whether `encode` and `decode` work on coefficients
         for name, value in {"cells": cells, "channels": channels, "modes": modes}.items():
             whole_number(f"network.{name}", value, 1)
         self.patches = Patches(shape, patch_size(shape[1:], cells), periodic)
@@ -117,11 +123,20 @@ class Compact(nn.Module):
         self.scatter.set(modes.T)
         self.dense.initialise(self.gather(features))
 
+    @torch.no_grad()
+    def coefficients(self, x: Tensor) -> Tensor:
+        """As `linear.projection.project` gives them, for as long as the outer layers are POD."""
+        return with_remainder(self.gather(self.down(self.patches.cut(x)).flatten(1)).float(), x)
+
     def encode(self, x: Tensor) -> Tensor:
+        if self.core_only:
+            return self.dense.encode(x[:, :-1] * self.scale)
         features = self.encoder_conv(self.down(self.patches.cut(x)) * self.scale)
         return self.dense.encode(self.gather(features.flatten(1)))
 
     def decode(self, latents: Tensor) -> Tensor:
+        if self.core_only:
+            return functional.pad(self.dense.decode(latents) / self.scale, (0, 1))
         features = self.scatter(self.dense.decode(latents))
         features = self.decoder_conv(features.view(-1, *self.patches.cells, self.channels))
         return self.patches.join(self.up(features / self.scale))

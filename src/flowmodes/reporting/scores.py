@@ -148,7 +148,7 @@ def cautions(metrics: Metrics) -> list[str]:
         )
     for key, text in {
         "missing_values": "missing values were left out of the loss and the scores.",
-        "missing_samples": "wholly missing samples were left out.",
+        "missing_samples": "wholly or mostly missing samples were left out.",
         "quiet_samples": "samples with almost no fluctuation were left out of E_k.",
     }.items():
         found += [f"{data[key]:,} {text}"] if data[key] else []

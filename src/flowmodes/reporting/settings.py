@@ -11,7 +11,7 @@ ABSENT = "-"
 # These change neither the model nor its scores.
 INCIDENTAL = {"format_version", "job", "report", "objective", "threads", "callbacks", "logger"}
 INCIDENTAL |= {"config_dir", "trained", "memory_mb", "enable_progress_bar"}
-FOR_NETWORKS = {"optimizer", "trainer", "network", "batch_size"}
+FOR_NETWORKS = {"loss", "optimizer", "trainer", "network", "batch_size"}
 # Names rely on these first; those that a run chose for itself, such as its epochs, come last.
 LEADING = ("model", "model.beta", "model.latent_dim", "network", "data.path")
 

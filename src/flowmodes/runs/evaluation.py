@@ -1,4 +1,4 @@
-"""One pass over the record that scores a fitted model, and POD beside it."""
+"""Scores a fitted model on every sample of the record, and POD beside it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,8 +11,9 @@ from torch import Tensor
 
 from flowmodes.analysis.pod import SPARE_MODES, training_pod
 from flowmodes.data.datamodule import FlowDataModule
-from flowmodes.data.splits import TRAIN, VAL
+from flowmodes.data.splits import TEST, TRAIN, VAL
 from flowmodes.metrics.energy import energy_percent, sum_of_squares
+from flowmodes.metrics.scoring import energies
 from flowmodes.models.decomposition import Decomposition
 from flowmodes.models.pod import PodModel
 from flowmodes.runs.process import changed
@@ -27,6 +28,7 @@ class Scored:
     error: np.ndarray  # (sample, channel)
     ranking: list[int]
     ranked: list[float]  # E_k on train and val with the first 1, 2, ... of the ranking
+    ranked_test: list[float]
 
 
 @dataclass(frozen=True)
@@ -45,45 +47,62 @@ def _without_tf32(model: Decomposition) -> Iterator[None]:
         yield
 
 
+class _Pass:
+    """Gathers results for every sample of the record."""
+
+    def __init__(self, data: FlowDataModule) -> None:
+        self.data, self.found = data, dict[object, Tensor]()
+
+    def run(self, models: list[Decomposition], spare: Tensor) -> None:
+        count, start = len(self.data.survey.empty), 0
+
+        def keep(key: object, values: Tensor) -> None:
+            # Into one array each: small ones left among the large blocks would fragment the heap.
+            if key not in self.found:
+                self.found[key] = torch.empty(count, values.shape[1])
+            self.found[key][start : start + len(values)] = values
+
+        for piece in self.data.samples.pieces(np.arange(count), models[0].piece_size(self.data)):
+            keep("energy", sum_of_squares(piece, 2))
+            keep("coefficients", piece.nan_to_num(0).flatten(1) @ spare.T)
+            for model in models:
+                x = piece.to(model.device)
+                latents = model.encode(x)
+                keep((model, "latents"), latents)
+                keep((model, "error"), sum_of_squares(x - model.decode(latents), 2))
+                if (errors := model.prefix_errors(x, latents)) is not None:
+                    keep((model, "prefixes"), errors)
+            start += len(piece)
+
+    def scored(self, model: Decomposition) -> Scored:
+        data, latents = self.data, self.found[model, "latents"]
+        seen, test = data.rows(TRAIN, VAL), data.rows(TEST)
+        if (model, "prefixes") in self.found:
+            energy, errors = self.found["energy"].numpy(), self.found[model, "prefixes"].numpy()
+            ranking = list(range(model.latent_dim))
+            ranked, later = (
+                [energy_percent(error, energy[rows].sum(1)) for error in errors[rows].T]
+                for rows in (seen, test)
+            )
+        else:
+            ranking, ranked = model.rank(data, seen, latents[seen].to(model.device))
+            prefixes = [ranking[: q + 1] for q in range(len(ranking))]
+            later = energies(*model.scoring(data, test), latents[test].to(model.device), prefixes)
+        return Scored(model, latents, self.found[model, "error"].numpy(), ranking, ranked, later)
+
+
 @torch.no_grad()
 def evaluate(model: Decomposition, data: FlowDataModule) -> Evaluation:
-    seen, d = data.rows(TRAIN, VAL), model.latent_dim
+    """POD gets as many modes as the model has active latents."""
+    d, record = model.latent_dim, _Pass(data)
     pod = training_pod(data, d)
     baseline = PodModel(data.layout, d).use(pod)
     spare = torch.from_numpy(pod.modes[: max(d, SPARE_MODES)])
-    count, start = len(data.survey.empty), 0
-    found: dict[object, Tensor] = {}
-
-    def keep(key: object, values: Tensor) -> None:
-        # Into one array each: small ones left among the large blocks would fragment the heap.
-        if key not in found:
-            found[key] = torch.empty(count, values.shape[1])
-        found[key][start : start + len(values)] = values
-
-    def scored(each: Decomposition) -> Scored:
-        latents = found[each, "latents"]
-        if (each, "prefixes") in found:
-            total, errors = (
-                found["energy"].numpy()[seen].sum(1),
-                found[each, "prefixes"].numpy()[seen],
-            )
-            ranking = list(range(each.latent_dim))
-            ranked = [energy_percent(error, total) for error in errors.T]
-        else:
-            ranking, ranked = each.rank(data, seen, latents[seen].to(each.device))
-        return Scored(each, latents, found[each, "error"].numpy(), ranking, ranked)
-
     with _without_tf32(model):
-        for piece in data.samples.pieces(np.arange(count), model.piece_size(data)):
-            keep("energy", sum_of_squares(piece, 2))
-            keep("coefficients", piece.nan_to_num(0).flatten(1) @ spare.T)
-            for each in (model, baseline):
-                x = piece.to(each.device)
-                latents = each.encode(x)
-                keep((each, "latents"), latents)
-                keep((each, "error"), sum_of_squares(x - each.decode(latents), 2))
-                if (errors := each.prefix_errors(x, latents)) is not None:
-                    keep((each, "prefixes"), errors)
-            start += len(piece)
-        ours, beside = scored(model), scored(baseline)
-    return Evaluation(found["energy"].numpy(), ours, beside, found["coefficients"].numpy())
+        record.run([model, baseline], spare)
+        ours = record.scored(model)
+    if (active := int(model.active(ours.latents[data.rows(TRAIN, VAL)]).sum())) < d:
+        baseline = PodModel(data.layout, max(active, 1)).use(pod)
+        record.run([baseline], spare)
+    energy, coefficients = (record.found[key].numpy() for key in ("energy", "coefficients"))
+    return Evaluation(energy, ours, record.scored(baseline), coefficients)

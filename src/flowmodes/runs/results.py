@@ -19,7 +19,6 @@ from flowmodes.metrics.independence import (
     correlation_determinant,
     largest_distance_correlation,
 )
-from flowmodes.metrics.scoring import spatial_modes
 from flowmodes.runs.evaluation import Evaluation, Scored
 
 
@@ -38,11 +37,12 @@ def _scores(scored: Scored, energy: np.ndarray, data: FlowDataModule) -> dict[st
         "active": int(active.sum()),
         "E_k": by_split(energy_percent, slice(None)),
         "E_k_pooled": by_split(pooled_energy_percent, slice(None)),
-        "det_R": correlation_determinant(latents.numpy()),
+        "det_R": correlation_determinant(latents[:, latents.any(0)].numpy()),
         "det_R_active": correlation_determinant(latents.numpy()[:, active]),
         "distance_correlation": largest_distance_correlation(latents.numpy()[:, active]),
         "ranking": scored.ranking,
         "E_k_ranked": scored.ranked,
+        "E_k_ranked_test": scored.ranked_test,
     }
     shares = (
         100 * energy[rows["train"]].sum(0, dtype=float) / energy[rows["train"]].sum(dtype=float)
@@ -62,10 +62,11 @@ def summarise(found: Evaluation, data: FlowDataModule) -> dict[str, Any]:
     correlation = autocorrelation(coefficients.reshape(len(seen), -1)[seen])
     independent = effective_count(correlation)
     energy = found.energy.sum(1)
+    ours = _scores(found.ours, found.energy, data)
     return {
         "latent_dim": found.ours.model.latent_dim,
-        **_scores(found.ours, found.energy, data),
-        "det_R_chance": chance_determinant(independent * per_time, found.ours.model.latent_dim),
+        **ours,
+        "det_R_chance": chance_determinant(independent * per_time, ours["active"]),
         "pod": {"latent_dim": found.pod.model.latent_dim, **_scores(found.pod, found.energy, data)},
         "data": {
             "split": "blocked" if data.record.blocked else "random",
@@ -87,10 +88,8 @@ def summarise(found: Evaluation, data: FlowDataModule) -> dict[str, Any]:
 @torch.no_grad()
 def ranked_modes(scored: Scored, data: FlowDataModule) -> Tensor:
     """(mode, channel, *features), in rank order and in the user's units."""
-    spread = scored.latents[data.rows(TRAIN)].std(0, correction=0)
-    return data.survey.scaling.fluctuation(
-        spatial_modes(scored.model.decode, spread)[scored.ranking]
-    )
+    modes = scored.model.spatial_modes(scored.latents[data.rows(TRAIN)])
+    return data.survey.scaling.fluctuation(modes[scored.ranking])
 
 
 @torch.no_grad()

@@ -85,11 +85,8 @@ def for_machine(config: Config, jobs: int = 1) -> Config:
 
 def for_data(config: Config, data: FlowDataModule, model: Any) -> Config:
     """Settle the rest, and record what the data and the model chose for themselves."""
-    config = copy.deepcopy(config)
+    config = copy.deepcopy(config | dict(model.hparams))
     config["data"] |= {"variables": list(data.layout.variables), "batch_size": data.batch_size}
-    for key, value in model.chosen.items():
-        section, name = key.split(".")
-        config[section][name] = value
     if not config["trained"]:
         return config
     settings, batches = config["trainer"], len(model.loaders(data).train_dataloader())

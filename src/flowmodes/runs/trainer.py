@@ -71,7 +71,8 @@ def trainer_for(
     # Lightning finds torchrun by itself. Elsewhere it would take any SLURM job for a team of ranks.
     plugins += [ranks.environment] * (not isinstance(ranks.environment, TorchElasticEnvironment))
     if ranks.size > 1 and settings["strategy"] in ("auto", "ddp"):
-        settings["strategy"] = DDPStrategy(find_unused_parameters=stages > 1)
+        # Parts of a model may rest while others train.
+        settings["strategy"] = DDPStrategy(find_unused_parameters=True)
     elif ranks.size > 1 and re.search("spawn|fork|notebook", str(settings["strategy"])):
         raise FlowmodesError("flowmodes starts the ranks itself. Use trainer.strategy=ddp.")
     board = EventLogger(folder, last["global_step"] if last else None)

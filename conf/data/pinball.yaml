@@ -1,0 +1,4 @@
+defaults:
+  - custom
+
+path: sample:pinball
