@@ -54,6 +54,15 @@ def test_a_sweep_over_models_and_seeds_outlives_a_bad_job(common, tmp_path):
     assert table.E_k_val_std[3] == 0
 
 
+def test_ica_which_alone_fits_the_whole_record_shares_a_sweeps_split(common, tmp_path):
+    assert cli.run(["train", "-m", *common, "model=pod,ica", f"hydra.sweep.dir={tmp_path}"]) == 0
+    pod, ica = (flowmodes.load(job.path) for job in SweepFolder(tmp_path).jobs())
+    assert set(ica.modes["split"].values) == {0, 1, 2, 3}
+    np.testing.assert_array_equal(ica.modes["split"], pod.modes["split"])
+    # Two ICA modes span the plane of two POD modes.
+    assert ica.metrics["E_k"] == pytest.approx(pod.metrics["E_k"], abs=1e-2)
+
+
 def test_a_killed_job_and_an_interrupted_sweep_are_resumed(common, tmp_path, capsys):
     arguments = [
         "train",
