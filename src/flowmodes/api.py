@@ -15,7 +15,7 @@ from flowmodes.data.store import Source
 from flowmodes.errors import FlowmodesError
 from flowmodes.jobs import run_job
 from flowmodes.models.decomposition import Decomposition
-from flowmodes.reporting.scores import nothing_learnt
+from flowmodes.reporting.advice import nothing_learnt
 from flowmodes.runs import building, settling
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.process import process_settings

@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 from channel.planted import cosines, fit, sources
 
-from flowmodes.reporting.scores import cautions
+from flowmodes.reporting.advice import cautions
 
 CENTRES = np.array([[0.2, 0.3], [0.4, 0.6], [0.6, 0.4], [0.8, 0.7]])
 AMPLITUDES = np.array([2, 1.7, 1.4, 1.1])

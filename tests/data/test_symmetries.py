@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from flowmodes.data.splits import TRAIN
-from flowmodes.data.symmetry import describe_symmetries
+from flowmodes.reporting.symmetries import describe_symmetries
 
 BOTH = ["mirror", "periodic"]
 Y = 1 - np.cos((np.arange(8) + 0.5) * np.pi / 8)

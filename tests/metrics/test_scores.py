@@ -11,6 +11,7 @@ from flowmodes.metrics.independence import (
     chance_determinant,
     correlation_determinant,
     largest_distance_correlation,
+    largest_maximal_correlation,
 )
 from flowmodes.metrics.ranking import greedy_ranking
 
@@ -46,6 +47,19 @@ def test_distance_correlation_sees_what_det_r_misses():
     assert largest_distance_correlation(np.column_stack([y, x, x**2])) > 45
     assert largest_distance_correlation(np.column_stack([x, y])) < 10
     assert largest_distance_correlation(np.column_stack([x, 3 * x])) == pytest.approx(100, abs=0.01)
+
+
+def test_maximal_correlation_sees_a_limit_cycle_that_distance_correlation_misses():
+    x, y, phase = np.random.default_rng(0).standard_normal((3, 4000))
+    cycle = np.column_stack([np.cos(9 * phase), x, 5 + 3 * np.sin(9 * phase)])
+    assert largest_distance_correlation(cycle) < 25
+    assert largest_maximal_correlation(cycle) > 99
+    assert largest_maximal_correlation(np.column_stack([x, y > 0, phase])) < 10
+    # For a Gaussian pair it is the plain correlation.
+    pair = np.column_stack([x, 0.6 * x + 0.8 * y])
+    assert largest_maximal_correlation(pair) == pytest.approx(60, abs=4)
+    assert np.isnan(largest_maximal_correlation(np.column_stack([x, 0 * x])))
+    assert np.isnan(largest_maximal_correlation(cycle[:, :0]))
 
 
 @given(st.lists(st.integers(0, 1000), min_size=1, max_size=6, unique=True))

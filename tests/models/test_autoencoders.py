@@ -6,7 +6,7 @@ from flows import fit, trainer, waves
 
 import flowmodes
 from flowmodes.models.beta_vae import kl_divergence
-from flowmodes.reporting.scores import cautions
+from flowmodes.reporting.advice import cautions
 from flowmodes.settings import shipped
 from flowmodes.training.schedule import Progress, Recipe
 

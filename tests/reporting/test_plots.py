@@ -84,7 +84,9 @@ def test_a_linear_traversal_is_the_mode_times_the_step(pod):
 def test_a_reconstruction_gives_its_snapshots_score(volume):
     index = int(volume.modes["index_of_example"][2])
     expected = float(volume.modes["E_k"][index])
-    assert titles(plots.reconstructions(volume, split="test"))[1] == f"POD ({expected:.1f}%)"
+    assert (
+        titles(plots.reconstructions(volume, split="test"))[1] == f"POD, 2 modes ({expected:.1f}%)"
+    )
 
 
 def test_correlation_is_that_of_train_and_val(vae):
@@ -93,13 +95,21 @@ def test_correlation_is_that_of_train_and_val(vae):
     np.testing.assert_allclose(shown, np.abs(np.corrcoef(latents.T)), atol=1e-6)
 
 
-def test_collapsed_latents_are_marked(pod):
-    modes = pod.modes.assign(active=("mode", [True, False, False]))
-    modes["latents"] = modes["latents"] * [1, 1e-3, 0]
-    run = Saved(modes, pod.metrics)
-    labels = [line.get_label() for line in plots.latent_pdfs(run).axes[0].lines]
-    assert labels == ["mode 1", "collapsed", "collapsed"]
-    assert "collapsed" in titles(plots.ranked_modes(run))[1]
+def test_figures_show_the_active_modes_wherever_they_rank(pod):
+    modes = pod.modes.assign(active=("mode", [True, False, True]))
+    modes["latents"] = modes["latents"] * [1, 1e-3, 1]
+    run = Saved(modes, pod.metrics | {"det_R_active": 12.3})
+    for draw, names in [
+        (plots.latent_pdfs, ["mode 1", "inactive", "mode 3"]),
+        (plots.latent_spectra, ["mode 1", "mode 3"]),
+    ]:
+        assert [line.get_label() for line in draw(run).axes[0].lines] == names
+    assert [axes.get_ylabel() for axes in plots.latent_series(run).axes] == ["mode 1", "mode 3"]
+    assert [title[:6] for title in titles(plots.ranked_modes(run))] == ["mode 1", "mode 3"]
+    assert titles(plots.ranked_modes(run, modes=2))[0].startswith("mode 2, inactive")
+    matrix = plots.correlation(run).axes[0]
+    assert [tick.get_text() for tick in matrix.get_xticklabels()] == ["1", "3"]
+    assert matrix.images[0].get_array().shape == (2, 2) and "12.3" in matrix.get_title()
 
 
 def test_the_spectrum_peaks_at_the_waves_frequency(pod):
@@ -119,6 +129,28 @@ def test_seeds_that_only_swap_and_flip_modes_agree(pod):
     other = pod.modes.isel(mode=[2, 0, 1])
     other = other.assign({name: -other[name] for name in ("mode_u", "mode_v", "latents")})
     np.testing.assert_allclose(seed_similarity([pod, Saved(other, pod.metrics)]), 100, atol=1e-3)
+
+
+def test_a_seed_that_turns_two_modes_agrees_by_the_cosine(pod):
+    cosine, sine = np.cos(0.5), np.sin(0.5)
+    turn = np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]])
+    # Orthonormal modes and latents, so that the answer is exact.
+    random, first = np.random.default_rng(0), pod.modes.copy(deep=True)
+    first["weight"][:], first["split"][:] = 1, 0
+    for name in ("mode_u", "mode_v"):
+        columns = np.linalg.qr(random.standard_normal((first["weight"].size, 3)))[0]
+        first[name][:] = columns.T.reshape(first[name].shape)
+    noise = random.standard_normal(first["latents"].shape)
+    first["latents"][:] = np.linalg.qr(noise - noise.mean(0))[0]
+    other = first.copy(deep=True)
+    for name in ("mode_u", "mode_v"):
+        other[name][:] = np.tensordot(turn, first[name].values, 1)
+    other["latents"][:] = first["latents"].values @ turn[::-1, ::-1]
+    modes, latents = seed_similarity([Saved(first, pod.metrics), Saved(other, pod.metrics)])
+    np.testing.assert_allclose(modes, [[100 * cosine, 100 * cosine, 100]], atol=1e-3)
+    np.testing.assert_allclose(latents, [[100, 100 * cosine, 100 * cosine]], atol=1e-3)
+    other["active"][2] = False
+    assert seed_similarity([Saved(first, pod.metrics), Saved(other, pod.metrics)])[0][0, 2] == 0
 
 
 def test_trends_join_the_means_over_seeds():

@@ -2,13 +2,16 @@ import base64
 import re
 import shlex
 import shutil
+from dataclasses import replace
 from html import unescape
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from flows import QUIET_ARGS, fit, stored, waves
+from matplotlib.text import Text
 
 from flowmodes import plots
 from flowmodes.cli import run as cli
@@ -18,6 +21,7 @@ from flowmodes.reporting import page
 from flowmodes.reporting.comparison_report import comparison_page
 from flowmodes.reporting.record_length import record_section
 from flowmodes.reporting.run_report import run_page
+from flowmodes.reporting.scores import format_run
 from flowmodes.runs.folder import RunFolder
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -74,6 +78,24 @@ def test_report_rebuilds_a_moved_run_and_keeps_the_users_text_as_text(
         assert (folder.path / "figures" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (folder.path / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
     assert (folder.path / "figures" / "mine.txt").read_text() == "kept"
+
+
+def test_names_like_markup_stay_text_and_the_symmetries_are_named(tmp_path):
+    names = ("<b>x</b>", "$a")
+    dataset = waves(times=12, shape=(4, 8), names=names).rename(x="$<i>")
+    settings = {"variables": list(names), "periodic": ["$<i>"], "augment": ["periodic"]}
+    run = fit(dataset, tmp_path, model="pod", latent_dim=1, **settings)
+    report = run_page(run)
+    for _, _, draw in report.pictures:
+        assert not any(
+            re.search(r"(?<!\\)\$(a|<)", text.get_text()) for text in draw().findobj(Text)
+        )
+    bare = [replace(section, figures=()) for section in report.sections]
+    page.write_page(replace(report, sections=bare), tmp_path / "page.html")
+    html = (tmp_path / "page.html").read_text()
+    assert not re.search("<[bi]>", html)
+    for text in (unescape(html), " ".join(format_run(run.metrics, run.folder).split())):
+        assert all(name in text for name in names) and "shifted along $<i>" in text
 
 
 def test_a_volume_is_cut_along_each_axis(volume):
@@ -136,7 +158,7 @@ def test_comparison_of_settings_seeds_failures_and_other_data(vae, pod, volume, 
     report = comparison_page([*jobs, failed, waiting, pod.folder, volume.folder], trust=False)
     summary, seeds = report.sections[0], report.sections[-1]
     assert summary.text[0].startswith("6 of 8 runs finished")
-    assert "differ in their data" in summary.cautions[0] and "(5): <b>full" in summary.cautions[1]
+    assert "differ in their data" in summary.cautions[0] and "Run 5: <b>full" in summary.cautions[1]
     header, *rows = summary.tables[0]
     assert [row[header.index("β")] for row in rows][2:7] == ["0.2", "0.2", "0.001", "0.001", "-"]
     assert rows[6][header.index("E_k val")] == f"{pod.metrics['E_k']['val']:.1f}"
@@ -144,6 +166,23 @@ def test_comparison_of_settings_seeds_failures_and_other_data(vae, pod, volume, 
     assert drawn(report) >= {"against_beta", "against_latent_dim", "pareto", "seed_agreement"} | {
         *("modes_1", "modes_2", "reconstructions_val_1_zoom", "latent_pdfs", "correlation")
     }
+
+
+def test_the_seed_table_is_that_of_runs_which_differ(tmp_path):
+    # In noise, two steps of ICA leave each seed near its own random start.
+    noise = waves(shape=(12,), noise=5)
+    settings = {"model": "ica", "starts": 1, "max_iter": 2}
+    runs = [
+        fit(noise, tmp_path / str(seed), latent_dim=5, seed=seed, **settings) for seed in (0, 1)
+    ]
+    header, row = comparison_page([run.folder for run in runs], False).sections[-1].tables[0]
+    found = dict(zip(header, row, strict=True))
+    modes = [run.modes["mode_u"].values for run in runs]
+    a, b = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in modes)
+    latents = [run.modes["latents"].values[run.modes["split"].values < 2].T for run in runs]
+    for name, pairs in {"modes": a @ b.T, "latents": np.corrcoef(*latents)[:5, 5:]}.items():
+        best = 100 * max(abs(pairs)[range(5), order].mean() for order in permutations(range(5)))
+        assert float(found[name]) == pytest.approx(best, abs=0.06) and best < 95
 
 
 def test_a_large_comparison_lists_every_run_and_draws_a_few(pod, tmp_path):

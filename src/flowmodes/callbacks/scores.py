@@ -1,4 +1,4 @@
-"""Logs det_R, the active count, the ranking and mode images after each validation."""
+"""Logs the active latents' count, det_R and modes, and the ranking, after each validation."""
 
 import math
 from typing import Any
@@ -66,21 +66,21 @@ class Scores(Callback):
         if trainer.sanity_checking:
             return
         latents = module.assessment.latents
-        # A hierarchy in training has not filled all its latents yet.
-        used = latents[:, (latents != 0).any(0)]
-        scores = {
-            "val/det_R": correlation_determinant(used.numpy()),
-            "val/active": float(module.active(latents).sum()),
-        }
+        active = module.active(latents)
+        # Zero without an active latent, since NaN would trip an EarlyStopping that watches it.
+        det = np.nan_to_num(correlation_determinant(latents[:, active].numpy()))
+        scores = {"val/det_R": float(det), "val/active": float(active.sum())}
         if self._ranking_is_due(trainer, module):
             chosen = torch.cat([module.encode(x) for x in self._subset])
             decode = module.batch_decoder
             order, ranked = rank_latents(
-                decode, lambda: self._subset, chosen, module.ranked, module.active(latents)
+                decode, lambda: self._subset, chosen, module.ranked, active
             )
             scores |= {f"val/E_k_ranked/{q}": value for q, value in enumerate(ranked, start=1)}
-            if self.images and isinstance(trainer.logger, TensorBoardLogger):
-                modes = module.scaling.fluctuation(module.spatial_modes(chosen)[order].cpu())
+            # Not before pruning ends, or a pruned latent's last picture would stay on show.
+            if self.images and module.warmed_up and isinstance(trainer.logger, TensorBoardLogger):
+                shown = [latent for latent in order if active[latent]]
+                modes = module.scaling.fluctuation(module.spatial_modes(chosen)[shown].cpu())
                 step = max(0, trainer.global_step - 1)
                 log_mode_images(trainer.logger.experiment, modes, module.layout, step)
         module.log_dict(trainer.strategy.broadcast(scores))

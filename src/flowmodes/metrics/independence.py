@@ -4,6 +4,7 @@ import numpy as np
 
 ACTIVE_VARIANCE = 0.01
 DISTANCE_SAMPLES = 600
+HALF_WAVES = 4  # with more, chance alone would raise the maximal correlation further
 
 
 def correlation_determinant(latents: np.ndarray) -> float:
@@ -41,3 +42,23 @@ def largest_distance_correlation(latents: np.ndarray) -> float:
     spread = np.sqrt(np.diag(covariance)).clip(1e-30)
     squared = covariance / spread / spread[:, None]
     return float(100 * np.sqrt(squared[np.triu_indices(len(columns), 1)].max().clip(0, 1)))
+
+
+def largest_maximal_correlation(latents: np.ndarray) -> float:
+    """The largest correlation of a smooth function of one latent with one of another, in percent.
+
+    The functions are sums of the first few cosines of a latent's rank. The sine and cosine of a
+    limit cycle reach 100, where their distance correlation is 20 or so.
+    """
+    columns = latents[:: 1 + len(latents) // 20_000].T
+    bases = []
+    for column in columns[columns.std(1) > 0]:
+        ranks = np.searchsorted(np.sort(column), column) / len(column)
+        waves = np.cos(np.pi * np.outer(ranks, np.arange(1, HALF_WAVES + 1)))
+        vectors, sizes, _ = np.linalg.svd(waves - waves.mean(0), full_matrices=False)
+        bases.append(vectors * (sizes > 1e-6 * sizes[0]))  # few distinct values span fewer
+    if len(bases) < 2 or len(latents) <= 2 * HALF_WAVES:
+        return np.nan
+    stacked, count = np.hstack(bases), len(bases)
+    blocks = (stacked.T @ stacked).reshape(count, HALF_WAVES, count, HALF_WAVES).swapaxes(1, 2)
+    return float(100 * min(1, np.linalg.norm(blocks[np.triu_indices(count, 1)], 2, (1, 2)).max()))

@@ -9,8 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 from flowmodes.errors import FlowmodesError
 from flowmodes.metrics.agreement import matched_similarity
+from flowmodes.metrics.reading import judged_split
 from flowmodes.plots.energy import DET_R
-from flowmodes.plots.results import Results, fitted_latents, named, variables
+from flowmodes.plots.results import Results, active_modes, fitted_latents, named, variables
 from flowmodes.plots.style import (
     BLUE,
     GREY,
@@ -27,10 +28,12 @@ SYMBOLS = {"model.beta": "β", "model.latent_dim": "d"}
 MOST_NAMES = 12  # in a legend
 
 
-def _energy(table: pd.DataFrame) -> tuple[str, str]:
-    """The column to judge by, and its label. Runs on the whole record have no val."""
-    split = "val" if table["E_k_val"].notna().any() else "train"
-    return f"E_k_{split}", f"$E_k$ on {split} [%]"
+def _scores(table: pd.DataFrame) -> dict[str, str]:
+    """Columns and their labels: the E_k to judge by, any on test, and the active latents' det_R."""
+    splits = [judged_split(table)]
+    splits += ["test"] if "E_k_test" in table and table["E_k_test"].notna().any() else []
+    energies = {f"E_k_{split}": f"$E_k$ on {split} [%]" for split in splits}
+    return energies | {"det_R_active" if "det_R_active" in table else "det_R": DET_R}
 
 
 @styled()
@@ -41,18 +44,21 @@ def trends(table: pd.DataFrame, setting: str, *, lines: Sequence[str] | None = N
     """
     if setting not in table:
         raise FlowmodesError(f"The table has no `{setting}`. It has: {', '.join(table)}.")
-    scores = dict([_energy(table), ("det_R", DET_R), ("active", "active latents")])
+    scores = _scores(table) | {"active": "active latents"}
     places = pd.to_numeric(table[setting], errors="coerce").astype(float)
     values = table[list(scores)].astype(float).assign(place=places, line=lines or "")
     groups = values.dropna(subset="place").groupby("line", sort=False)
-    figure, [row] = subplots(1, 3, height=2.2 + 0.15 * min(groups.ngroups // 3, 4), sharex=True)
-    for axes, (score, name) in zip(row, scores.items(), strict=True):
+    shape, height = ((2, 2), 3.8) if len(scores) == 4 else ((1, 3), 2.2)
+    figure, grid = subplots(*shape, height=height + 0.15 * min(groups.ngroups // 3, 4), sharex=True)
+    for axes, (score, name) in zip(grid.flat, scores.items(), strict=True):
         for index, (line, rows) in enumerate(groups):
             means, style = rows.groupby("place")[score].mean(), line_style(index)
             axes.plot(means.index, means, label=literal(line), **style)
             if len(rows) > len(means):
                 axes.plot(rows["place"], rows[score], ".", color=style["color"], alpha=0.4)
-        axes.set(xlabel=literal(SYMBOLS.get(setting, setting)), ylabel=name)
+        axes.set_ylabel(name)
+    for axes in grid[-1]:
+        axes.set_xlabel(literal(SYMBOLS.get(setting, setting)))
     if places.max() >= 10 * places.min() > 0:
         axes.set_xscale("log")
     if places.nunique() <= 5:
@@ -68,15 +74,15 @@ def trends(table: pd.DataFrame, setting: str, *, lines: Sequence[str] | None = N
 
 @styled()
 def pareto(table: pd.DataFrame) -> Figure:
-    """det_R against E_k for the rows of a sweep's summary.csv, which are numbered from 1."""
+    """The active latents' det_R against E_k, for the rows of a summary.csv, numbered from 1."""
     figure, [[axes]] = subplots(height=3, width=0.8 * WIDTH)
-    energy, name = _energy(table)
-    points = table.reset_index()[[energy, "det_R", "pareto"]].dropna()
+    (energy, name), *_, (det, _) = _scores(table).items()
+    points = table.reset_index()[[energy, det, "pareto"]].dropna()
     front = points[points["pareto"]].sort_values(energy)
     rest = points[~points["pareto"]]
-    axes.plot(front[energy], front["det_R"], "D--", color=RED, label="Pareto front")
+    axes.plot(front[energy], front[det], "D--", color=RED, label="Pareto front")
     if len(rest):
-        axes.plot(rest[energy], rest["det_R"], "o", color=BLUE, label="other runs")
+        axes.plot(rest[energy], rest[det], "o", color=BLUE, label="other runs")
     for index, (x, y, _) in (points if len(points) <= 30 else front[:30]).iterrows():
         axes.annotate(index + 1, (x, y), (3, 3), textcoords="offset points", size=7)
     axes.set(xlabel=name, ylabel=DET_R, xmargin=0.08, ymargin=0.1)
@@ -120,7 +126,7 @@ def seed_agreement(runs: Sequence[Results] | Mapping[str, Sequence[Results]]) ->
     sets = runs if isinstance(runs, Mapping) else {"": runs}
     for index, (name, seeds) in enumerate(sets.items()):
         seeds, style = list(named(seeds).values()), line_style(index)
-        numbers = np.flatnonzero(seeds[0].modes["active"].values) + 1
+        numbers = active_modes(seeds[0])
         for axes, similarity in zip(row, seed_similarity(seeds), strict=True):
             axes.plot(numbers, similarity.mean(0), label=literal(name), **style)
             axes.plot(numbers, similarity.T, ".", color=style["color"], alpha=0.4)

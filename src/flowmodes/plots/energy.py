@@ -5,8 +5,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from flowmodes.errors import FlowmodesError
-from flowmodes.names import model_name
-from flowmodes.plots.results import Fitted, Results, Runs, named, split_names
+from flowmodes.metrics.reading import ranked_energies
+from flowmodes.names import is_pod, model_name
+from flowmodes.plots.results import Fitted, Results, Runs, named, split_names, with_count
 from flowmodes.plots.style import (
     BLACK,
     BLUE,
@@ -27,15 +28,20 @@ DET_R = "det$_R$ [%]"
 
 @styled()
 def energy_by_modes(runs: Runs) -> Figure:
-    """E_k on train and val with the first 1, 2, ... ranked modes, beside POD's."""
+    """E_k with the first 1, 2, ... active modes, beside POD's, in one panel for each split."""
     shown = named(runs, with_pod=True)
-    figure, [[axes]] = subplots(height=2.6, width=WIDTH if len(shown) > 2 else 0.75 * WIDTH)
-    for index, (name, run) in enumerate(shown.items()):
-        ranked = np.array(run.metrics["E_k_ranked"], float)
-        axes.plot(np.arange(len(ranked)) + 1, ranked, label=literal(name), **line_style(index))
-    axes.axhline(0, color=GREY, linewidth=0.4)
-    axes.set(xlabel="number of modes", ylabel=E_K)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    curves = {name: ranked_energies(run.metrics) for name, run in shown.items()}
+    splits = sorted({split for each in curves.values() for split in each}, reverse=True)
+    width = WIDTH if len(shown) > 2 or len(splits) > 1 else 0.75 * WIDTH
+    figure, [row] = subplots(1, len(splits), height=2.6, width=width, sharex=True, sharey=True)
+    for axes, split in zip(row, splits, strict=True):
+        for index, (name, each) in enumerate(curves.items()):
+            ranked = np.array(each.get(split, []), float)
+            axes.plot(np.arange(len(ranked)) + 1, ranked, label=literal(name), **line_style(index))
+        axes.axhline(0, color=GREY, linewidth=0.4)
+        axes.set(title=f"on {split}", xlabel="number of modes")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    row[0].set_ylabel(E_K)
     legend(figure, axes)
     return figure
 
@@ -51,9 +57,11 @@ def energy_over_time(run: Results) -> Figure:
     ours, pod = (
         per_snapshot((run.modes[k] * energy).fillna(0)) / total for k in ("E_k", "pod_E_k")
     )
-    axes.plot(*thinned(times, ours), color=BLUE, label=literal(model_name(run.metrics)))
-    if run.metrics["model"] != "pod":
-        axes.plot(*thinned(times, pod), color=RED, linewidth=0.8, label="POD")
+    own = literal(with_count(model_name(run.metrics), run.metrics))
+    axes.plot(*thinned(times, ours), color=BLUE, label=own)
+    if not is_pod(run.metrics):
+        baseline = with_count("POD", run.metrics["pod"])
+        axes.plot(*thinned(times, pod), color=RED, linewidth=0.8, label=baseline)
     val = np.flatnonzero(split_names(run)[run.modes["split"].values] == "val")
     if run.metrics["data"]["split"] == "random" and 0 < len(val) <= MOST_POINTS:
         axes.plot(times[val], ours[val], ".", color=BLACK, markersize=2, label="val")
@@ -98,28 +106,32 @@ def pod_spectrum(run: Results) -> Figure:
 
 @styled()
 def training(run: Fitted) -> Figure:
-    """The losses, and E_k and det_R on val, at each validation."""
+    """The losses, E_k and det_R on val, and the active count, at each validation."""
     if not run.history:
         raise FlowmodesError("This run has no training curves: only autoencoders with a val do.")
 
     def column(key: str) -> np.ndarray:
         return np.array([entry.get(key, np.nan) for entry in run.history], float)
 
-    figure, [[left, right]] = subplots(1, 2)
+    figure, [[left, right, count]] = subplots(1, 3, height=2.2)
     epochs, marker = column("epoch"), "o" if len(run.history) <= 40 else ""
     for axes, names in (
         (left, {"train/loss": "train", "val/loss": "val"}),
         (right, {"val/E_k": "$E_k$", "val/det_R": "det$_R$"}),
+        (count, {"val/active": "active"}),
     ):
-        for (key, name), dashes in zip(names.items(), ("-", "--"), strict=True):
+        for (key, name), dashes in zip(names.items(), ("-", "--"), strict=False):
             axes.plot(epochs, column(key), dashes, marker=marker, label=name)
         for last in np.flatnonzero(np.diff(column("stage"))):
             axes.axvline(epochs[last] + 0.5, color=GREY, linewidth=0.5, linestyle=":")
         axes.set_xlabel("epoch")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.legend()
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    left.legend()
+    right.legend()
     losses = np.concatenate([column("train/loss"), column("val/loss")])
     wide = np.nanmax(losses) > 10 * np.nanmin(losses) > 0
     left.set(ylabel="loss", yscale="log" if wide else "linear")
     right.set_ylabel("on val [%]")
+    count.set(ylabel="active latents", ylim=(-0.3, run.metrics["latent_dim"] + 0.5))
+    count.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     return figure

@@ -7,16 +7,23 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import welch
 
 from flowmodes.errors import FlowmodesError
-from flowmodes.plots.results import Results, Runs, chosen_modes, fitted_latents, named
+from flowmodes.plots.results import (
+    Results,
+    Runs,
+    active_modes,
+    chosen_modes,
+    fitted_latents,
+    mode_name,
+    named,
+)
 from flowmodes.plots.style import (
     BLUE,
     COLOURS,
-    RED,
+    GREY,
     SEQUENTIAL,
     WIDTH,
     legend,
@@ -50,12 +57,13 @@ def _panels(
 
 @styled()
 def correlation(runs: Runs) -> Figure:
-    """The absolute correlation matrix of the latents on train and val, beside POD's."""
+    """The absolute correlation matrix of the active latents on train and val, beside POD's."""
     shown = named(runs, with_pod=True)
     side = 2.3 if len(shown) < 3 else 1.8
     figure, panels = _panels(shown, side, side)
     for name, run, axes in panels:
-        latents = fitted_latents(run)
+        numbers = np.array(active_modes(run) or [1])
+        latents = fitted_latents(run)[:, numbers - 1]
         latents -= latents.mean(0)
         spread = latents.std(0)
         latents /= np.where(spread > 0, spread, np.nan)
@@ -67,11 +75,12 @@ def correlation(runs: Runs) -> Figure:
                 colour, text = "white" if value > 0.6 else "black", f"{value:.2f}"
                 place: Any = {"ha": "center", "va": "center", "in_layout": False}
                 axes.text(column + 1, row + 1, text, color=colour, size=6, **place)
-        det = run.metrics["det_R"]
+        det = run.metrics["det_R_active"]
         axes.set_title(wrapped(name if det is None else f"{name} ({det:.1f}%)", 24))
         axes.set_xlabel("mode")
+        ticks = np.arange(0, count, math.ceil(count / 8))
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+            axis.set_ticks(ticks + 1, numbers[ticks])
     figure.colorbar(image, ax=figure.axes, label="|R|", shrink=0.8)
     return figure
 
@@ -91,19 +100,18 @@ def _density(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @styled()
 def latent_pdfs(runs: Runs) -> Figure:
-    """The density of each latent on train and val. Collapsed ones are dashed and red."""
+    """The density of each latent on train and val. Inactive ones are dotted and grey."""
     shown = named(runs)
     size = (4.6, 2.2) if len(shown) == 1 else (2.6, 1.7)
     figure, panels = _panels(shown, *size, sharey=True)
-    colours = [colour for colour in COLOURS if colour != RED]
     for name, run, axes in panels:
         active = run.modes["active"].values
-        numbered = len(shown) == 1 and active.sum() <= len(colours)
+        numbered = len(shown) == 1 and active.sum() <= len(COLOURS)
         for index, values in enumerate(fitted_latents(run).T):
             if not active[index]:
-                style: Any = {"color": RED, "linestyle": "--", "label": "collapsed"}
+                style: Any = {"color": GREY, "linestyle": ":", "label": "inactive"}
             elif numbered:
-                style = {"color": colours[active[:index].sum()], "label": f"mode {index + 1}"}
+                style = {"color": COLOURS[active[:index].sum()], "label": f"mode {index + 1}"}
             else:
                 style = {"color": BLUE, "label": "active"}
             axes.plot(*_density(values), linewidth=0.9, **style)
@@ -116,17 +124,16 @@ def latent_pdfs(runs: Runs) -> Figure:
 
 @styled()
 def latent_series(run: Results, *, modes: int | Sequence[int] | None = None) -> Figure:
-    """Each latent over time. For planes or profiles, those of the first one."""
-    numbers = chosen_modes(modes, run.modes.sizes["mode"])
+    """Each active latent over time. For planes or profiles, those of the first one."""
+    numbers = chosen_modes(modes, run)
     figure, grid = subplots(len(numbers), height=0.6 + 0.6 * len(numbers), sharey=True)
     times, name = time_axis(run.modes["time"])
     latents = run.modes["latents"].values
     for number, [axes] in zip(numbers, grid, strict=True):
-        active = bool(run.modes["active"][number - 1])
         series = latents[..., number - 1].reshape(len(times), -1)[:, 0]
-        axes.plot(*thinned(times, series), color=BLUE if active else RED, linewidth=0.8)
+        axes.plot(*thinned(times, series), color=BLUE, linewidth=0.8)
         shade_splits(axes, run)
-        axes.set(xlabel=name, ylabel=f"mode {number}" + ("" if active else "\ncollapsed"))
+        axes.set(xlabel=name, ylabel=mode_name(run, number).replace(", ", "\n"))
         axes.xaxis.set_visible(axes is grid[-1, 0])
     legend(figure, axes)
     return figure
@@ -143,20 +150,22 @@ def has_spectra(run: Results) -> bool:
 
 @styled()
 def latent_spectra(run: Results, *, modes: int | Sequence[int] | None = None) -> Figure:
-    """The power spectral density of each latent, by Welch's method."""
+    """The power spectral density of each active latent, by Welch's method."""
     if (sampling := time_step(run.modes["time"])) is None:
         raise FlowmodesError("Spectra need evenly spaced snapshots, and this record's are not.")
     (step, units), count = sampling, run.modes.sizes["time"]
     figure, [[axes]] = subplots(height=2.8, width=0.85 * WIDTH)
     latents = run.modes["latents"].values
     segment = int(np.clip(count // 3, min(count, 64), 4096))
-    for index, number in enumerate(chosen_modes(modes, latents.shape[-1])):
+    for index, number in enumerate(chosen_modes(modes, run)):
         series = latents[..., number - 1].reshape(count, -1)
         series = series[:, :: math.ceil(series.shape[1] / MOST_SERIES)].astype(float)
         series = np.nan_to_num(series)  # a blank snapshot counts as no fluctuation
         frequency, power = welch(series, 1 / step, nperseg=segment, axis=0)
         style = line_style(index) | {"marker": "", "linewidth": 0.9}
-        axes.plot(frequency[1:], power[1:].mean(1).clip(1e-30), label=f"mode {number}", **style)
+        axes.plot(
+            frequency[1:], power[1:].mean(1).clip(1e-30), label=mode_name(run, number), **style
+        )
     axes.set(xscale="log", yscale="log", ylabel="power spectral density")
     axes.set_xlabel("frequency" + (f" [{literal(units)}]" if units else ""))
     legend(figure, axes)

@@ -10,7 +10,8 @@ import xarray as xr
 
 from flowmodes.checks import one_of, whole_number
 from flowmodes.errors import FlowmodesError
-from flowmodes.names import model_name
+from flowmodes.metrics.reading import pod_metrics
+from flowmodes.names import counted, is_pod, model_name
 
 MOST_MODES = 10
 # Densities and correlations gain nothing visible from more.
@@ -52,12 +53,27 @@ def chosen_variable(run: Results, variable: str | None) -> str:
     return names[0] if variable is None else one_of("variable", variable, names)
 
 
-def chosen_modes(modes: int | Sequence[int] | None, count: int) -> list[int]:
-    """Mode numbers, from 1. By default the leading ones."""
+def active_modes(run: Results) -> list[int]:
+    """Their numbers, from 1."""
+    return (np.flatnonzero(run.modes["active"].values) + 1).tolist()
+
+
+def chosen_modes(modes: int | Sequence[int] | None, *runs: Results) -> list[int]:
+    """Mode numbers, from 1. By default the first run's leading active ones, or else mode 1."""
     if modes is None:
-        return list(range(1, min(count, MOST_MODES) + 1))
+        return active_modes(runs[0])[:MOST_MODES] or [1]
+    count = max(run.modes.sizes["mode"] for run in runs)
     numbers = np.ravel(modes).tolist() or [None]
     return [whole_number("Each of `modes`", number, 1, count) for number in numbers]
+
+
+def mode_name(run: Results, number: int) -> str:
+    return f"mode {number}" + ("" if run.modes["active"][number - 1] else ", inactive")
+
+
+def with_count(name: str, metrics: dict[str, Any]) -> str:
+    """Such as `POD, 2 modes`: a score says little without the number of modes behind it."""
+    return f"{name}, {counted(metrics['active'])}"
 
 
 def split_names(run: Results) -> np.ndarray:
@@ -93,11 +109,11 @@ def pod_baseline(run: Results) -> Saved:
     modes["pod_coefficients"] = modes["pod_coefficients"].rename(pod_rank="pod_mode")
     modes = modes.rename(renamed | {"pod_mode": "mode"})
     modes["active"] = ("mode", np.ones(count, bool))
-    return Saved(modes, run.metrics["pod"] | {"model": "pod", "data": run.metrics["data"]})
+    return Saved(modes, pod_metrics(run.metrics))
 
 
 def named(runs: Runs, with_pod: bool = False) -> dict[str, Results]:
-    """The runs by name. `with_pod` adds the first one's POD, unless one of them is a POD."""
+    """The runs by name. `with_pod` adds the largest of their PODs, unless one of them is a POD."""
     if isinstance(runs, Mapping):
         found = {str(name): run for name, run in runs.items()}
     else:
@@ -106,9 +122,10 @@ def named(runs: Runs, with_pod: bool = False) -> dict[str, Results]:
         for run in _checked(runs if isinstance(runs, Sequence) else [runs]):
             seen[name := model_name(run.metrics)] += 1
             found[name if seen[name] == 1 else f"{name} ({seen[name]})"] = run
-    first = _checked(list(found.values()))[0]
-    if with_pod and all(run.metrics["model"] != "pod" for run in found.values()):
-        found.setdefault("POD", pod_baseline(first))
+    checked = _checked(list(found.values()))
+    if with_pod and not any(is_pod(run.metrics) for run in checked):
+        largest = max(checked, key=lambda run: run.modes.sizes["pod_mode"])
+        found.setdefault("POD", pod_baseline(largest))
     return found
 
 

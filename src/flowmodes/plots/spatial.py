@@ -1,6 +1,7 @@
 """Modes, traversals and reconstructions, on any grid."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 
 import numpy as np
 import xarray as xr
@@ -17,8 +18,10 @@ from flowmodes.plots.results import (
     Runs,
     chosen_modes,
     chosen_variable,
+    mode_name,
     named,
     split_names,
+    with_count,
 )
 from flowmodes.plots.style import styled
 
@@ -48,10 +51,6 @@ def fields(
     return draw_table(table, variable, plane=plane, zoom=zoom, centred=False)
 
 
-def _mode_name(run: Results, number: int) -> str:
-    return f"mode {number}" + ("" if run.modes["active"][number - 1] else ", collapsed")
-
-
 def _common_variable(runs: Mapping[str, Results], variable: str | None) -> str:
     name = chosen_variable(next(iter(runs.values())), variable)
     for run in runs.values():
@@ -67,18 +66,19 @@ def ranked_modes(
     modes: int | Sequence[int] | None = None,
     plane: Plane = None,
 ) -> Figure:
-    """The modes in rank order, in one column for each run and one for POD."""
+    """The modes in rank order, by default the active ones: a column for each run, and for POD."""
     shown = named(runs, with_pod=True)
     variable = _common_variable(shown, variable)
-    numbers = chosen_modes(modes, max(run.modes.sizes["mode"] for run in shown.values()))
+    numbers = {name: chosen_modes(modes, run, *shown.values()) for name, run in shown.items()}
+    rows = max(len(numbers[name]) for name in named(runs))  # an added POD gets no rows of its own
 
     def panel(run: Results, number: int) -> Panel | None:
         if number > run.modes.sizes["mode"]:
             return None
-        field = run.modes[f"mode_{variable}"].sel(mode=number)
-        return Panel(_mode_name(run, number), field)
+        return Panel(mode_name(run, number), run.modes[f"mode_{variable}"].sel(mode=number))
 
-    table: Table = [[panel(run, number) for run in shown.values()] for number in numbers]
+    columns = [[panel(run, n) for n in numbers[name][:rows]] for name, run in shown.items()]
+    table: Table = list(zip_longest(*columns))
     if len(shown) == 1:
         table = _in_rows([row[0] for row in table if row[0]], 2)
     headings = list(shown) if len(shown) > 1 else []
@@ -97,14 +97,14 @@ def traversals(
     variable, count = chosen_variable(run, variable), run.modes.sizes["mode"]
     train = split_names(run)[run.modes["split"].values] == "train"
     table = []
-    for number in chosen_modes(modes, count):
+    for number in chosen_modes(modes, run):
         spread = np.nanstd(run.modes["latents"].values[train, ..., number - 1], dtype=float)
         latents = np.outer(STEPS, np.arange(1, count + 1) == number) * spread
         decoded = run.decode(xr.DataArray(latents, dims=["step", "mode"]), mean=False)[variable]
         titles = [f"{step:+d}σ".replace("-", "−") if step else "0" for step in STEPS]
         table.append(
             [
-                Panel(f"{_mode_name(run, number)}: {title}", decoded.isel(step=index))
+                Panel(f"{mode_name(run, number)}: {title}", decoded.isel(step=index))
                 for index, title in enumerate(titles)
             ]
         )
@@ -174,7 +174,7 @@ def reconstructions(
                 for values in (snapshot.values - rebuilt.values, snapshot.values)
             )
             score = f" ({100 * (1 - error / energy):.1f}%)" if energy else ""
-            column.append(Panel(f"{name}{score}", rebuilt, snapshot))
+            column.append(Panel(with_count(name, run.metrics) + score, rebuilt, snapshot))
         columns.append(column)
     if len(columns) == 1:
         table = _in_rows(columns[0], 2 if len(columns[0]) in (2, 4) else 3)

@@ -1,6 +1,7 @@
 """Modes, mean and latents in the formats of other programs."""
 
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from flowmodes.checks import whole_number
 from flowmodes.data.layout import Layout
 from flowmodes.errors import FlowmodesError
 from flowmodes.files import atomic
+from flowmodes.names import mode_definition
 from flowmodes.reporting.plain import identifiers, plain_values
 from flowmodes.reporting.sweep_summary import as_text
 from flowmodes.reporting.targets import checked_target
@@ -27,7 +29,11 @@ VTK_SUFFIXES = (".vtk", ".vtr", ".vts", ".vtu", ".vtp")
 
 def _results(run: Run) -> xr.Dataset:
     results = run.modes.drop_dims(REPORT_AXES).drop_vars(REPORT_ARRAYS).drop_encoding()
-    results.attrs = {"model": run.metrics["model"], "source": f"flowmodes run {run.path.name}"}
+    results.attrs = {
+        "model": run.metrics["model"],
+        "source": f"flowmodes run {run.path.name}",
+        "comment": f"A mode is {mode_definition(run.modes.attrs['format_version'])}.",
+    }
     return results
 
 
@@ -35,6 +41,8 @@ def mode_field(run: Run, modes: Sequence[int], snapshot: int) -> xr.Dataset:
     """What the given modes add to one snapshot, on the store's grid. For profiles: Σ gᵢ(y) sᵢ."""
     count, times = run.modes.sizes["mode"], run.modes.sizes["time"]
     numbers = sorted({whole_number("Each --mode", number, 1, count) for number in modes})
+    if not run.modes["active"].sel(mode=numbers).any():
+        warnings.warn("The chosen modes are inactive, so they add nothing.", stacklevel=3)
     latents = run.modes["latents"].isel(time=whole_number("--snapshot", snapshot, 0, times - 1))
     with_modes, without = (
         run.decode(latents.where(latents["mode"].isin(kept), 0), mean=False)

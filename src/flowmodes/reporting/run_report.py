@@ -6,12 +6,14 @@ from functools import partial
 import yaml
 
 from flowmodes import plots
-from flowmodes.names import model_name
+from flowmodes.metrics.reading import energy_key, ranked_energies
+from flowmodes.names import counted, is_pod, mode_definition, model_name
 from flowmodes.plots.energy import modes_for
 from flowmodes.plots.geometry import space_axes
 from flowmodes.plots.latents import has_spectra
-from flowmodes.plots.results import MOST_MODES, variables
+from flowmodes.plots.results import MOST_MODES, Results, active_modes, variables
 from flowmodes.reporting import scores
+from flowmodes.reporting.advice import cautions
 from flowmodes.reporting.channel import channel_figures
 from flowmodes.reporting.page import Page, Picture, Section, renew_report
 from flowmodes.reporting.record_length import record_section
@@ -20,15 +22,23 @@ from flowmodes.runs.run import Run
 # With more, the page would be too long to read and too slow to draw.
 MOST_VARIABLES = 3
 
-ABOUT_MODES = (
-    "A mode is the change in the field when its latent moves from zero by one standard deviation. "
-    "Each is divided by its peak, which its title gives, and its sign is arbitrary."
-)
+
+def about_modes(*runs: Results) -> str:
+    """What the pictures of modes show. Runs of an earlier format keep the modes that they saved."""
+    newest, *older = sorted({run.modes.attrs["format_version"] for run in runs}, reverse=True)
+    text = f"A mode is {mode_definition(newest)}."
+    text += "".join(f" In runs of format {old} it is {mode_definition(old)}." for old in older)
+    return f"{text} Each is divided by its peak, which its title gives, and its sign is arbitrary."
 
 
 def _verdict(run: Run) -> str:
     metrics, data = run.metrics, run.metrics["data"]
-    key = "E_k_pooled" if data["profiles"] else "E_k"
+    key, count, name = energy_key(metrics), metrics["active"], model_name(metrics)
+    if not count:
+        return "No latent is active."
+    baseline = "POD"
+    if metrics["pod"]["latent_dim"] != count:
+        baseline += f" with {counted(metrics['pod']['latent_dim'])}"
     places = {
         "train": "the training snapshots",
         "val": "snapshots held out of training",
@@ -38,16 +48,15 @@ def _verdict(run: Run) -> str:
     parts = []
     for split in splits:
         ours, pod = (scores.figure(each[key][split]) for each in (metrics, metrics["pod"]))
-        beside = "" if metrics["model"] == "pod" else f" (POD: {pod}%)"
+        beside = "" if is_pod(metrics) else f" ({baseline}: {pod}%)"
         parts += [f"{ours}% in {places[split]}{beside}"] * (metrics[key][split] is not None)
-    count, name = metrics["latent_dim"], model_name(metrics)
     subject = f"one {name} mode keeps" if count == 1 else f"{count} {name} modes keep"
     sentences = [f"Of the fluctuation energy, {subject} {' and '.join(parts)}."] * bool(parts)
     if any((metrics[key][split] or 0) < 0 for split in splits):
         sentences.append("A score below zero is worse than the mean flow alone.")
-    if metrics["active"] > 1 and metrics["det_R_active"] is not None:
+    if count > 1 and metrics["det_R_active"] is not None:
         sentences.append(
-            f"The {metrics['active']} active latents have a det_R of "
+            f"The {count} active latents have a det_R of "
             f"{scores.figure(metrics['det_R_active'])}, where 100 means uncorrelated."
         )
     if (error := metrics.get("ica", {}).get("max_error_percent")) is not None:
@@ -71,10 +80,10 @@ def _file_suffixes(run: Run) -> dict[str, str]:
 
 
 def _modes_section(run: Run) -> Section:
-    count, suffixes = run.metrics["latent_dim"], _file_suffixes(run)
+    active, suffixes = active_modes(run), _file_suffixes(run)
     main = next(iter(suffixes))
     axes = space_axes(run.modes[f"mean_{main}"])
-    beside = "" if run.metrics["model"] == "pod" else ", beside POD's"
+    beside = "" if is_pod(run.metrics) else ", beside POD's"
     figures: list[Picture] = []
     for name, suffix in suffixes.items():
         # A volume's main variable is cut along each of its axes.
@@ -84,17 +93,15 @@ def _modes_section(run: Run) -> Section:
             caption += " The plane lies where they are strongest." * (len(axes) == 3)
             draw = partial(plots.ranked_modes, run, name, plane=plane)
             figures.append((f"modes{suffix}" + f"_plane{number}" * bool(plane), caption, draw))
-    active = run.modes["mode"].values[run.modes["active"].values].tolist()
     if active:
         caption = (
             f"The fluctuation of {main} as each active latent goes from −2σ to 2σ, with the others "
             "at zero. A linear mode only changes its strength and sign; a non-linear one also "
             "changes its shape."
-        ) + _shown(MOST_MODES, len(active), "active modes")
-        draw = partial(plots.traversals, run, main, modes=active[:MOST_MODES])
-        figures.append(("traversals", caption, draw))
-    text = ABOUT_MODES + " Grey marks solids and missing points." * (len(axes) > 1)
-    text += _shown(MOST_MODES, count, "modes")
+        )
+        figures.append(("traversals", caption, partial(plots.traversals, run, main)))
+    text = about_modes(run) + " Grey marks solids and missing points." * (len(axes) > 1)
+    text += _shown(MOST_MODES, len(active), "active modes")
     text += _shown(MOST_VARIABLES, len(variables(run)), "variables, by energy")
     return Section("Modes", [text], figures=figures)
 
@@ -104,7 +111,7 @@ def _energy_section(run: Run) -> Section:
         (
             f"reconstructions{suffix}",
             f"The fluctuation of {name} in the middle sample of a split, and its reconstructions "
-            "from all the modes. In brackets: the E_k of that sample.",
+            "from all the active modes. In brackets: the E_k of that sample.",
             partial(plots.reconstructions, run, name),
         )
         for name, suffix in _file_suffixes(run).items()
@@ -119,7 +126,8 @@ def _energy_section(run: Run) -> Section:
     figures += [
         (
             "energy_by_modes",
-            "E_k on train and val with the first modes of the ranking, the others at zero.",
+            f"E_k on {', and on '.join(ranked_energies(run.metrics))}, with the first modes of the "
+            "ranking and the others at zero.",
             partial(plots.energy_by_modes, run),
         ),
         (
@@ -133,30 +141,30 @@ def _energy_section(run: Run) -> Section:
 
 
 def _latents_section(run: Run) -> Section:
-    leading = _shown(MOST_MODES, run.metrics["latent_dim"], "modes")
+    leading = _shown(MOST_MODES, run.metrics["active"], "active modes")
     first = ", for the first plane or profile of each snapshot" * bool(run.layout.sample_axes)
     figures: list[Picture] = [
         (
             "correlation",
-            "The latents' absolute correlation matrix on train and val. In brackets: det_R.",
+            "The active latents' absolute correlations on train and val. In brackets: det_R.",
             partial(plots.correlation, run),
         ),
         (
             "latent_pdfs",
-            "The latents' probability densities on train and val, each divided by its peak. "
-            "A collapsed latent hardly varies, and carries no information.",
+            "The latents' probability densities on train and val, each divided by its peak."
+            + " An inactive latent stays at or near zero." * (not run.modes["active"].all()),
             partial(plots.latent_pdfs, run),
         ),
         (
             "latent_series",
-            f"The latents over time{first}.{leading}",
+            f"The active latents over time{first}.{leading}",
             partial(plots.latent_series, run),
         ),
     ]
     if not has_spectra(run):
         text = "There are no spectra: the record is short, unevenly sampled or not time-resolved."
         return Section("Latents", [text], figures=figures)
-    caption = f"The latents' spectra over the whole record, by Welch's method.{leading}"
+    caption = f"The active latents' spectra over the whole record, by Welch's method.{leading}"
     figures.append(("latent_spectra", caption, partial(plots.latent_spectra, run)))
     return Section("Latents", figures=figures)
 
@@ -177,8 +185,8 @@ def run_page(run: Run) -> Page:
     sections = [
         Section(
             "Verdict",
-            [_verdict(run), " ".join(scores.meaning(metrics))],
-            [*scores.cautions(metrics), *record_cautions],
+            [_verdict(run), *scores.pruning(metrics), *scores.meaning(metrics)],
+            [*cautions(metrics, run.config), *record_cautions],
             tables,
         ),
         *([Section("Wall-normal structure", figures=channel)] if channel else []),
@@ -190,11 +198,16 @@ def run_page(run: Run) -> Page:
     if run.history:
         caption = "The loss, and the scores on val, at each validation."
         caption += " Dotted lines part the stages." * (run.history[-1]["stage"] > 1)
+        if run.modes.attrs["format_version"] == 1:
+            caption += " Here det_R includes any inactive latents."
         figure: Picture = ("training", caption, partial(plots.training, run))
         sections.append(Section("Training", figures=[figure]))
     config = yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True)
     sections.append(Section("Settings", [f"Run folder: {run.path.name}"], listing=config))
-    return Page(f"{model_name(metrics)}, d = {metrics['latent_dim']}", _describe(run), sections)
+    title = f"{model_name(metrics)}, {counted(metrics['active'])}"
+    if metrics["active"] < metrics["latent_dim"]:
+        title += f" from {counted(metrics['latent_dim'], 'latent')}"
+    return Page(title, _describe(run), sections)
 
 
 def write_run_report(run: Run) -> None:

@@ -1,4 +1,4 @@
-"""A run's scores and what they mean, in plain words. Needs only metrics.json."""
+"""A run's scores and what they mean, in plain words. Needs no PyTorch."""
 
 import math
 import shlex
@@ -6,17 +6,17 @@ import shutil
 import sys
 import textwrap
 from pathlib import Path
-from typing import Any
 
-from flowmodes.names import model_name
+from flowmodes.metrics.reading import Metrics, energy_key, pod_metrics, ranked_energies
+from flowmodes.names import counted, model_name
+from flowmodes.reporting.advice import cautions
+from flowmodes.reporting.symmetries import describe_symmetries
 from flowmodes.runs.folder import RunFolder
 
 SPLIT_NAMES = ("train", "val", "test")
 FEW_SNAPSHOTS = 10
 # Successive snapshots that correlate less than this count as independent.
 UNCORRELATED = 0.2
-
-Metrics = dict[str, Any]
 
 
 def figure(value: float | None) -> str:
@@ -30,29 +30,19 @@ def aligned(rows: list[list[str]]) -> str:
     return "\n".join("  ".join(row).rstrip() for row in padded)
 
 
-def energy_key(metrics: Metrics) -> str:
-    """Which E_k tables show: a mean of ratios over single profiles is ruled by the quietest."""
-    return "E_k_pooled" if metrics["data"]["profiles"] else "E_k"
+def _beside_pod(metrics: Metrics) -> dict[str, Metrics]:
+    return {model_name(metrics): metrics, "POD": pod_metrics(metrics)}
 
 
 def score_rows(metrics: Metrics) -> list[list[str]]:
     """A header, the model's scores and POD's. A star marks a score from few snapshots."""
     counts = metrics["data"]["snapshots"]
-    key = energy_key(metrics)
-    stars = {split: "*" if 0 < counts[split] < FEW_SNAPSHOTS else "" for split in SPLIT_NAMES}
-    rows = [
-        [
-            ", ".join(metrics["variables"]),
-            *(f"E_k {split}{stars[split]}" for split in SPLIT_NAMES),
-            "det_R",
-            "dCor",
-            "active",
-        ]
-    ]
-    for name, scores in {model_name(metrics): metrics, "POD": metrics["pod"]}.items():
-        energies = [figure(scores[key][split]) for split in SPLIT_NAMES]
-        dependence = [figure(scores["det_R"]), figure(scores["distance_correlation"])]
-        rows.append([name, *energies, *dependence, f"{scores['active']}/{scores['latent_dim']}"])
+    splits = [f"E_k {split}{'*' * (0 < counts[split] < FEW_SNAPSHOTS)}" for split in SPLIT_NAMES]
+    rows = [[", ".join(metrics["variables"]), *splits, "det_R", "dCor", "mCor", "active"]]
+    for name, scores in _beside_pod(metrics).items():
+        values = [scores[energy_key(metrics)][split] for split in SPLIT_NAMES]
+        values += map(scores.get, ("det_R_active", "distance_correlation", "maximal_correlation"))
+        rows.append([name, *map(figure, values), f"{scores['active']}/{scores['latent_dim']}"])
     return rows
 
 
@@ -66,20 +56,54 @@ def variable_rows(metrics: Metrics) -> list[list[str]]:
 
 
 def ranking_rows(metrics: Metrics, most: int = 12) -> list[list[str]]:
-    shown = range(min(most, metrics["latent_dim"]))
-    rows = [["modes used", *(str(q + 1) for q in shown)]]
-    if metrics["ranking"] != sorted(metrics["ranking"]):
-        rows.append(["latent added", *(str(metrics["ranking"][q]) for q in shown)])
-    for name, scores in {model_name(metrics): metrics, "POD": metrics["pod"]}.items():
-        ranked = [*scores["E_k_ranked"], *[None] * most]
-        rows.append([f"{name} E_k", *(figure(ranked[q]) for q in shown)])
-    if "energy_percent" in metrics:
-        rows.append(["mode's energy", *(f"{metrics['energy_percent'][q]:.3f}" for q in shown)])
-    return rows
+    """E_k with the first 1, 2, ... modes, beside POD's, for each split."""
+    curves = {name: ranked_energies(scores) for name, scores in _beside_pod(metrics).items()}
+    rows = [
+        [f"{name}, {split}", *map(figure, curves[name][split][:most])]
+        for split in curves["POD"]
+        for name in curves
+    ]
+    if shares := metrics.get("energy_percent"):
+        rows.append(["mode's energy, train", *(f"{x:.3f}" for x in shares[: len(rows[0]) - 1])])
+    width = max(map(len, rows))
+    header = ["E_k by number of modes", *map(str, range(1, width))]
+    return [header, *([*row, *"-" * (width - len(row))] for row in rows)]
+
+
+def pruning(metrics: Metrics) -> list[str]:
+    """That the model needed fewer latents than it was offered, if so."""
+    active, offered, pod = metrics["active"], metrics["latent_dim"], metrics["pod"]["latent_dim"]
+    if not 0 < active < offered:
+        return []
+    text = (
+        f"The {model_name(metrics)} needs only {active} of its {offered} latents. The others are "
+        "inactive: they carry nothing, and det_R leaves them out."
+    )
+    if pod == active:
+        text += f" POD gets {counted(pod)} too."
+    else:  # as in format 1
+        text += f" This run was saved beside {pod} POD modes, so compare E_k by number of modes."
+    return [text + " A smaller model.beta keeps more." * ("beta_too_large" in metrics)]
+
+
+def _dependence(metrics: Metrics) -> str:
+    count, chance = metrics["pod"]["latent_dim"], figure(metrics["det_R_chance"])
+    text = (
+        "det_R is 100 for uncorrelated latents. In this record, chance alone leaves "
+        f"{count} independent latents near {chance}. "
+        "dCor, the largest distance correlation of two latents, also sees when one is a curved "
+        "function of the other, but it hardly sees a limit cycle, so a low dCor proves little."
+    )
+    if metrics.get("maximal_correlation") is not None:
+        text += (
+            " mCor, their largest maximal correlation, sees both: it is near 100 for the two "
+            "latents of one wave. A short record raises dCor and mCor by chance."
+        )
+    return text
 
 
 def meaning(metrics: Metrics) -> list[str]:
-    """Which question each score answers."""
+    """Paragraphs on which question each score answers, and on the symmetries that were used."""
     data, sentences = metrics["data"], []
     counts = data["snapshots"]
     if not counts["val"] and not counts["test"]:
@@ -99,60 +123,14 @@ def meaning(metrics: Metrics) -> list[str]:
             )
         if counts["test"]:
             sentences.append("Test is the end of the record: it says how they do on later times.")
-    sentences.append(
-        f"Chance alone gives independent latents a det_R near {figure(metrics['det_R_chance'])}. "
-        "dCor, the largest distance correlation of two latents, also sees non-linear dependence."
-    )
     if data["profiles"]:
         sentences.append("For single profiles, the first table's E_k is a ratio of sums.")
     if any(0 < count < FEW_SNAPSHOTS for count in counts.values()):
         sentences.append(f"* From fewer than {FEW_SNAPSHOTS} snapshots.")
-    return sentences
-
-
-def nothing_learnt(metrics: Metrics) -> str:
-    """Why the modes mean nothing, if so."""
-    kept, pod = (each["E_k_pooled"]["train"] or 0 for each in (metrics, metrics["pod"]))
-    other = " Train for more epochs, or try another optimizer.lr."
-    if not metrics["active"]:
-        advice = {True: " Use a smaller model.beta.", False: other, None: ""}
-        cause = advice[metrics.get("beta_too_large")]
-        return f"All latents collapsed, so these modes mean nothing.{cause}"
-    if kept < pod / 100:
-        return f"The model has learnt nothing, so these modes mean nothing.{other}"
-    return ""
-
-
-def cautions(metrics: Metrics) -> list[str]:
-    """What the user should know before relying on this run."""
-    data, active, found = metrics["data"], metrics["active"], []
-    if reason := nothing_learnt(metrics):
-        return [reason]
-    if active < metrics["latent_dim"]:
-        found.append(
-            f"{metrics['latent_dim'] - active} of the latents collapsed, and their noise spoils "
-            f"det_R. Over the active ones it is {figure(metrics['det_R_active'])}."
-        )
-    ours, pod = metrics["E_k"]["test"], metrics["pod"]["E_k"]["test"]
-    if ours is not None and pod is not None and ours < pod - 0.5 and "ica" not in metrics:
-        found.append(
-            "On later times POD does better. For new snapshots, try experiment=generalise."
-        )
-    if metrics.get("ica") and not metrics["ica"]["converged"]:
-        found.append("ICA did not converge, so the modes may not be the most independent ones.")
-    # One Gaussian source is allowed, and among many modes a few are usual.
-    if (ica := metrics.get("ica")) and ica["kept"] - ica["non_gaussian"] > max(1, ica["kept"] / 4):
-        found.append(
-            f"Only {ica['non_gaussian']} of the {ica['kept']} ICA modes are clearly non-Gaussian. "
-            "The others may be arbitrary mixtures: the data is near Gaussian, or the record short."
-        )
-    for key, text in {
-        "missing_values": "missing values were left out of the loss and the scores.",
-        "missing_samples": "wholly or mostly missing samples were left out.",
-        "quiet_samples": "samples with almost no fluctuation were left out of E_k.",
-    }.items():
-        found += [f"{data[key]:,} {text}"] if data[key] else []
-    return found
+    paragraphs = [" ".join(sentences)]
+    paragraphs += [_dependence(metrics)] if metrics["active"] > 1 else []
+    paragraphs += [describe_symmetries(data["symmetries"])] if data.get("symmetries") else []
+    return [paragraph for paragraph in paragraphs if paragraph]
 
 
 def tensorboard_command(path: Path) -> str:
@@ -170,7 +148,7 @@ def format_run(metrics: Metrics, folder: RunFolder) -> str:
     """What a finished run prints."""
     tables = [score_rows(metrics), ranking_rows(metrics)]
     tables += [variable_rows(metrics)] if len(metrics["variables"]) > 1 else []
-    text = [" ".join(meaning(metrics)), *cautions(metrics)]
+    text = [*pruning(metrics), *meaning(metrics), *cautions(metrics, folder.config())]
     if ica := metrics.get("ica"):
         error = ica["max_error_percent"]
         largest = "" if error is None else f"; the largest error ε is {error:.2f}%"

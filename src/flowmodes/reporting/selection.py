@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from flowmodes.data.store import open_zarr
+from flowmodes.metrics.reading import Metrics
 from flowmodes.plots.results import Results, Saved, variables
 from flowmodes.plots.spatial import same_examples
 from flowmodes.reporting.settings import Settings, run_name
@@ -24,14 +25,14 @@ class Entry:
 
     folder: RunFolder
     row: int  # in the table, from 0
-    model: str
+    metrics: Metrics
     settings: Settings
     kind: str  # its name, without the seed
     name: str  # its own
 
     @cached_property
     def results(self) -> Saved:
-        return Saved(open_zarr(self.folder.modes), self.folder.metrics())
+        return Saved(open_zarr(self.folder.modes), self.metrics)
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:
@@ -44,8 +45,8 @@ def some_runs(entries: list[Entry], count: int) -> list[Entry]:
         return entries
     for evenly in range(count, -1, -1):
         chosen = spread(entries, evenly)
-        models = {entry.model for entry in chosen}
-        chosen += {e.model: e for e in entries[::-1] if e.model not in models}.values()
+        models = {entry.metrics["model"] for entry in chosen}
+        chosen += {m: e for e in entries[::-1] if (m := e.metrics["model"]) not in models}.values()
         if len(chosen) <= count:
             break
     return sorted(chosen, key=lambda entry: entry.row)[:count]
@@ -81,11 +82,11 @@ def finished_runs(
 ) -> list[Entry]:
     entries = []
     for row in np.flatnonzero(table["status"] == "finished").tolist():
-        model, own = jobs[row].metrics()["model"], settings[row]
+        metrics, own = jobs[row].metrics(), settings[row]
         kind, name = (
-            run_name(model, own, each) for each in (keys, [*keys, *own.keys() & {"seed"}])
+            run_name(metrics, own, each) for each in (keys, [*keys, *own.keys() & {"seed"}])
         )
-        entries.append(Entry(jobs[row], row, model, own, kind, name))
+        entries.append(Entry(jobs[row], row, metrics, own, kind, name))
     repeats = Counter(entry.name for entry in entries)
     for entry in entries:
         entry.name += f" #{entry.row + 1}" * (repeats[entry.name] > 1)

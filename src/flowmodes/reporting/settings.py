@@ -20,9 +20,12 @@ Settings = dict[str, Any]
 
 def _flat(config: Config) -> Settings:
     skipped = INCIDENTAL if config.get("trained", True) else INCIDENTAL | FOR_NETWORKS
+    flat = flatten(config)
+    if flat.get("model.latent_dim") is None:  # the model finds its own
+        flat.pop("model.latent_dim", None)
     return {
         key.removesuffix(".name"): shown(value)
-        for key, value in flatten(config).items()
+        for key, value in flat.items()
         if not skipped & set(key.split(".")) and key not in ("model._target_", "network._target_")
     }
 
@@ -49,9 +52,9 @@ def telling_keys(settings: Sequence[Settings]) -> list[str]:
     return keys
 
 
-def run_name(model: str, settings: Settings, keys: Sequence[str]) -> str:
+def run_name(metrics: dict[str, Any], settings: Settings, keys: Sequence[str]) -> str:
     """Such as `βVAE, β=0.02, d=10`."""
-    parts = [model_name({"model": model})]
+    parts = [model_name(metrics)]
     for key in keys:
         if key != "model" and settings[key] != ABSENT:
             value = str(settings[key])

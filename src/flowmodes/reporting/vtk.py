@@ -53,7 +53,8 @@ def _point_arrays(results: xr.Dataset, layout: Layout) -> dict[str, list[xr.Data
     if "latents" in results:
         sets = {"mean_{}": results[[f"mean_{name}" for name in layout.variables]]}
         modes = results[[f"mode_{name}" for name in layout.variables]]
-        sets |= {f"mode_{{}}_{n:02d}": modes.sel(mode=n) for n in results["mode"].values}
+        active = results["mode"].values[results["active"].values]  # the others would be blank
+        sets |= {f"mode_{{}}_{n:02d}": modes.sel(mode=n) for n in active}
     else:
         sets = {"{}": results}
     arrays: dict[str, list[xr.DataArray]] = {}

@@ -49,7 +49,7 @@ def log_results(run: Run, step: int | None) -> None:
     """The best model's scores. `step` is None for a model that had no training curves."""
     metrics, layout = run.metrics, run.layout
     scalars = {f"final/E_k_{split}": value for split, value in metrics["E_k"].items()}
-    scalars["final/det_R"] = metrics["det_R"]
+    scalars |= {"final/det_R": metrics["det_R_active"], "final/active": metrics["active"]}
     with closing(SummaryWriter(run.path)) as writer:
         if step is None:
             scalars |= {"val/E_k": metrics["E_k"]["val"], "val/active": metrics["active"]}

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from flowmodes.analysis.pod import training_pod
 from flowmodes.data.datamodule import FlowDataModule
-from flowmodes.data.splits import SPLITS, TRAIN, VAL
+from flowmodes.data.splits import SPLITS, TEST, TRAIN, VAL
 from flowmodes.formats.upgrade import FORMAT_VERSION
 from flowmodes.metrics.autocorrelation import autocorrelation, effective_count
 from flowmodes.metrics.energy import counted, energy_percent, pooled_energy_percent
@@ -18,6 +18,7 @@ from flowmodes.metrics.independence import (
     chance_determinant,
     correlation_determinant,
     largest_distance_correlation,
+    largest_maximal_correlation,
 )
 from flowmodes.runs.evaluation import Evaluation, Scored
 
@@ -40,6 +41,7 @@ def _scores(scored: Scored, energy: np.ndarray, data: FlowDataModule) -> dict[st
         "det_R": correlation_determinant(latents[:, latents.any(0)].numpy()),
         "det_R_active": correlation_determinant(latents.numpy()[:, active]),
         "distance_correlation": largest_distance_correlation(latents.numpy()[:, active]),
+        "maximal_correlation": largest_maximal_correlation(latents.numpy()[:, active]),
         "ranking": scored.ranking,
         "E_k_ranked": scored.ranked,
         "E_k_ranked_test": scored.ranked_test,
@@ -52,6 +54,14 @@ def _scores(scored: Scored, energy: np.ndarray, data: FlowDataModule) -> dict[st
         for c, name in enumerate(data.layout.variables)
     }
     return scores
+
+
+def _leading_pod_on_test(found: Evaluation, data: FlowDataModule) -> list[float]:
+    """POD's E_k with 1, 2, ... modes, beyond the active count too."""
+    if data.survey.missing:  # a snapshot's energy is then not the sum over its modes
+        return found.pod.ranked_test
+    energy, squares = found.energy[data.rows(TEST)].sum(1), found.coefficients[data.rows(TEST)] ** 2
+    return [energy_percent(energy - kept, energy) for kept in squares.cumsum(1).T]
 
 
 def summarise(found: Evaluation, data: FlowDataModule) -> dict[str, Any]:
@@ -68,6 +78,7 @@ def summarise(found: Evaluation, data: FlowDataModule) -> dict[str, Any]:
         **ours,
         "det_R_chance": chance_determinant(independent * per_time, ours["active"]),
         "pod": {"latent_dim": found.pod.model.latent_dim, **_scores(found.pod, found.energy, data)},
+        "pod_E_k_leading_test": _leading_pod_on_test(found, data),
         "data": {
             "split": "blocked" if data.record.blocked else "random",
             "profiles": layout.is_profiles,
