@@ -3,6 +3,7 @@
 defaults:
   - override /model: ae
   - override /network: pod_mlp
+  - override /loss: plain
 
 data:
   split: blocked
@@ -10,14 +11,14 @@ data:
   batch_size: 128
 
 network:
-  modes: 24
+  modes: 48
   windows: auto
-  noise: 0.7
-  width: 128
-  depth: 4
+  noise: auto
+  width: 256
+  depth: 6
 
 optimizer:
-  lr: 3e-3
+  lr: 1.5e-3
   decay: 0.3
   steps: 4000
 

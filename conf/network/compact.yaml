@@ -4,5 +4,5 @@ cells: 300 # the most patches that a snapshot is cut into
 channels: 16 # of the feature maps, for each variable
 modes: 96 # the width where feature maps meet the dense layers
 width: 256
-depth: 2
+depth: 3
 core_first: 0.9 # the share of the epochs in which only the dense layers train

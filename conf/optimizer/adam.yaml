@@ -1,6 +1,6 @@
 # Add any other argument of the class with +optimizer.NAME=VALUE.
 _target_: torch.optim.Adam
-lr: 5e-3
+lr: 3e-3
 beta2: 0.99 # for optimisers with `betas`
 
 steps: 2400 # what trainer.max_epochs=auto aims at

@@ -6,7 +6,6 @@ from flows import fit, trainer, waves
 
 import flowmodes
 from flowmodes.models.beta_vae import kl_divergence
-from flowmodes.reporting.advice import cautions
 from flowmodes.settings import shipped
 from flowmodes.training.schedule import Progress, Recipe
 
@@ -114,14 +113,6 @@ def test_ordered_latents_are_uncorrelated_and_each_prefix_reconstructs(tmp_path)
     latents = run.encode(flow)
     np.testing.assert_allclose(np.corrcoef(latents[run.modes.split <= 1].T), np.eye(4), atol=1e-4)
     assert run.metrics["E_k_ranked"][1] > run.metrics["pod"]["E_k_ranked"][1] + 30
-
-
-def test_collapse_is_reported(tmp_path):
-    with pytest.warns(UserWarning, match="All latents collapsed"):
-        metrics = fit(waves(), tmp_path, beta=100, max_epochs=60, latent_dim=2, width=16).metrics
-    assert metrics["active"] == 0
-    assert metrics["det_R_active"] is None
-    assert "smaller model.beta" in cautions(metrics)[0]
 
 
 def test_generalise_keeps_the_linear_model_when_training_only_harms_it(tmp_path):

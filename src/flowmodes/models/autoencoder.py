@@ -98,6 +98,7 @@ class Autoencoder(TrainedModel):
         if self._on_basis:
             self.basis, chosen = kind.choose_basis(data, d, **self._network.settings)
             self.hparams["network"] |= chosen
+            self._network.settings |= chosen
         if self.guards.surrogates == "auto":
             self.guards.surrogates = self.hparams["loss"]["surrogates"] = surrogate_weight(data, d)
         self._make_networks()

@@ -89,7 +89,7 @@ class BetaVae(Autoencoder):
             weights += self.guards.pruning * torch.arange(self.latent_dim, device=self.device)
         if self.guards.prefixes:
             part = slice(math.ceil(len(batch) / 2))
-            rebuilt = self.decode_batch(prefixes(mean[part]))
+            rebuilt = self.decode_batch(prefixes(mean[part], self.use > WEAK))
             loss = loss + self.guards.prefixes * self.squared_error(rebuilt, batch[part])
         penalty = kl_divergence(mean, log_variance, weights)
         if self.guards.correlation:

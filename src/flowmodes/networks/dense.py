@@ -9,7 +9,9 @@ from torch.nn import functional
 
 from flowmodes.analysis.basis import choose_basis
 from flowmodes.checks import number, whole_number
+from flowmodes.data.coefficients import Coefficients
 from flowmodes.data.datamodule import FlowDataModule
+from flowmodes.networks.noise import choose_noise, with_noise
 
 
 def _correction(inputs: int, outputs: int, width: int, depth: int) -> nn.Sequential:
@@ -87,24 +89,23 @@ class PodMlp(DensePair):
 
     @staticmethod
     def choose_basis(
-        data: FlowDataModule, latent_dim: int, modes: int, windows: int | str, **_: Any
+        data: FlowDataModule, latent_dim: int, **settings: Any
     ) -> tuple[Tensor, dict[str, Any]]:
-        """The basis (mode, feature), and the settings that were chosen for it."""
-        basis, count = choose_basis(data, latent_dim, modes, windows)
-        return basis, {"windows": count}
+        """The basis (mode, feature), and the values of the settings that may be `auto`."""
+        basis, windows = choose_basis(data, latent_dim, settings["modes"], settings["windows"])
+        if (noise := settings["noise"]) == "auto":
+            sizes = (len(basis) + 1,), latent_dim, latent_dim
+            noise = choose_noise(
+                lambda level: PodMlp(*sizes, **settings | {"noise": level}),
+                Coefficients(data, basis),
+            )
+        return basis, {"windows": windows, "noise": noise}
 
     def initialise(self, coefficients: Tensor) -> None:
         super().initialise(coefficients[:, :-1])
 
     def augment(self, batch: Tensor) -> Tensor:
-        """Swap the share `noise` of each coefficient's variance for Gaussian noise.
-
-        No sample is then seen twice, so the network cannot learn the record by heart.
-        """
-        if not self.noise:
-            return batch
-        random = functional.pad(self.spread, (0, 1)) * torch.randn_like(batch)
-        return (1 - self.noise) ** 0.5 * batch + self.noise**0.5 * random
+        return with_noise(batch, functional.pad(self.spread, (0, 1)), self.noise)
 
     def encode(self, coefficients: Tensor) -> Tensor:
         return super().encode(coefficients[:, :-1])

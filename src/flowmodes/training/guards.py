@@ -7,16 +7,19 @@ arbitrary everywhere else. But later snapshots, and a few latents taken alone, l
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from flowmodes.analysis.pod import training_pod
+from flowmodes.analysis.pod import SPARE_MODES, training_pod
 from flowmodes.checks import number
 from flowmodes.data.datamodule import FlowDataModule
+from flowmodes.data.splits import TRAIN, VAL
+from flowmodes.metrics.autocorrelation import autocorrelation, effective_count
 
-# The `auto` weight of surrogates is WEIGHT × (the share of the energy beyond the first few POD
-# modes)², and at least LIGHTEST.
-FEW, WEIGHT, LIGHTEST = 5, 3, 0.25
+# The `auto` weight of surrogates is WEIGHT times the record's POD modes for each independent
+# sample, within these limits.
+WEIGHT, LIGHTEST, HEAVIEST = 20, 0.1, 3.0
 # New snapshots often have less energy in the known modes, and a latent's mean effect reaches beyond
 # the data. So a surrogate's size is anything from zero to this many times the data's.
 LARGEST = 1.2
@@ -38,10 +41,18 @@ class Guards:
 
 
 def surrogate_weight(data: FlowDataModule, latent_dim: int) -> float:
-    """The less that a few POD modes hold, the more a network gains by learning by heart."""
-    pod = training_pod(data, latent_dim)
-    beyond = float(1 - pod.energies[: min(FEW, latent_dim)].sum() / pod.total)
-    return max(LIGHTEST, round(WEIGHT * beyond**2, 2))
+    """The fewer independent samples a record has for its modes, the sooner it is learnt by heart."""
+    pod, seen = training_pod(data, latent_dim), np.isin(data.split, [TRAIN, VAL])
+    modes, rows = torch.from_numpy(pod.modes[:SPARE_MODES]), data.rows(TRAIN, VAL)
+    series = torch.zeros(data.samples.edges[-1], len(modes))
+    series[rows] = torch.cat(
+        [x.nan_to_num(0).flatten(1) @ modes.T for x in data.samples.pieces(rows)]
+    )
+    times = effective_count(autocorrelation(series.numpy().reshape(len(seen), -1)[seen]))
+    # The participation ratio: n modes of equal energy give n.
+    count = pod.total**2 / np.square(pod.energies[:SPARE_MODES]).sum()
+    weight = WEIGHT * count / (times * data.layout.samples_per_time)
+    return round(float(np.clip(weight, LIGHTEST, HEAVIEST)), 2)
 
 
 def surrogates(batch: Tensor) -> Tensor:
@@ -52,14 +63,14 @@ def surrogates(batch: Tensor) -> Tensor:
     return (shares @ batch.flatten(1)).float().view_as(batch)
 
 
-def prefixes(latents: Tensor) -> Tensor:
-    """The latents with a random tail at zero.
+def prefixes(latents: Tensor, used: Tensor) -> Tensor:
+    """The latents with a random tail of the `used` ones (latent,) at zero.
 
     They carry no gradient, or the encoder would turn the first latent into a clock.
     """
-    count, d = latents.shape
-    lengths = torch.randint(1, max(d, 2), (count, 1), device=latents.device)
-    return latents.detach() * (torch.arange(d, device=latents.device) < lengths)
+    place = used.cumsum(0)
+    lengths = 1 + torch.rand(len(latents), 1, device=latents.device) * (place[-1] - 1)
+    return latents.detach() * (used & (place <= lengths))
 
 
 def squared_covariances(latents: Tensor) -> Tensor:
