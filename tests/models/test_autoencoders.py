@@ -6,8 +6,12 @@ from flows import fit, trainer, waves
 
 import flowmodes
 from flowmodes.models.beta_vae import kl_divergence
+from flowmodes.networks import noise
 from flowmodes.settings import shipped
 from flowmodes.training.schedule import Progress, Recipe
+
+
+BRIEF = {"loss": "plain", "lr": 1e-2, "width": 64}  # enough for a few hundred steps
 
 
 def ring(times=200):
@@ -17,12 +21,16 @@ def ring(times=200):
     return flow.assign(u=np.exp(-((distance / 0.06) ** 2)).transpose("time", "x"))
 
 
+def white_noise():
+    return waves(200, (32,)).copy(data={"u": np.random.default_rng(0).standard_normal((200, 32))})
+
+
 @pytest.mark.parametrize(
     ("model", "network"), [("ae", "compact"), ("beta_vae", "compact"), ("ae", "pod_mlp")]
 )
 def test_two_latents_capture_a_travelling_pulse(tmp_path, model, network):
     metrics = fit(
-        ring(), tmp_path, model=model, network=network, latent_dim=2, max_epochs=50, width=64
+        ring(), tmp_path, model=model, network=network, latent_dim=2, max_epochs=50, **BRIEF
     ).metrics
     assert metrics["pod"]["E_k"]["val"] < 45
     assert metrics["E_k"]["val"] > 90
@@ -108,7 +116,7 @@ def test_no_model_is_chosen_during_the_beta_warm_up(tmp_path):
 
 def test_ordered_latents_are_uncorrelated_and_each_prefix_reconstructs(tmp_path):
     flow = ring()
-    run = fit(flow, tmp_path, model="ordered", latent_dim=4, max_epochs=60, width=64)
+    run = fit(flow, tmp_path, model="ordered", latent_dim=4, max_epochs=60, **BRIEF)
     assert run.metrics["ranking"] == [0, 1, 2, 3]
     latents = run.encode(flow)
     np.testing.assert_allclose(np.corrcoef(latents[run.modes.split <= 1].T), np.eye(4), atol=1e-4)
@@ -117,7 +125,7 @@ def test_ordered_latents_are_uncorrelated_and_each_prefix_reconstructs(tmp_path)
 
 def test_generalise_keeps_the_linear_model_when_training_only_harms_it(tmp_path):
     metrics = fit(
-        waves(200), tmp_path, experiment="generalise", max_epochs=3, lr=0.3, windows=1
+        waves(200), tmp_path, experiment="generalise", max_epochs=3, lr=0.3, windows=1, noise=0.7
     ).metrics
     assert metrics["best_epoch"] == 0
     assert metrics["E_k"] == pytest.approx(metrics["pod"]["E_k"], abs=1e-3)
@@ -126,10 +134,10 @@ def test_generalise_keeps_the_linear_model_when_training_only_harms_it(tmp_path)
 def test_generalise_localises_a_short_record_of_local_motions(tmp_path):
     from scipy.ndimage import gaussian_filter1d
 
-    noise = np.random.default_rng(0).standard_normal((100, 400))
+    white = np.random.default_rng(0).standard_normal((100, 400))
     envelope = 0.3 + np.exp(-(((np.arange(400) - 200) / 40) ** 2))
-    flow = waves(100, (400,)).copy(data={"u": envelope * gaussian_filter1d(noise, 3, axis=1)})
-    run = fit(flow, tmp_path, experiment="generalise", max_epochs=1)
+    flow = waves(100, (400,)).copy(data={"u": envelope * gaussian_filter1d(white, 3, axis=1)})
+    run = fit(flow, tmp_path, experiment="generalise", max_epochs=1, noise=0.7)
     assert run.config["network"]["windows"] > 1
     assert run.metrics["E_k"]["test"] > run.metrics["pod"]["E_k"]["test"]
 
@@ -139,3 +147,13 @@ def test_the_paper_network_trains_in_mixed_precision(tmp_path):
         waves(12, (8,)), tmp_path, model="ae", network="paper", max_epochs=1, precision="bf16-mixed"
     )
     assert np.isfinite(run.modes.latents).all()
+
+
+@pytest.mark.parametrize(("flow", "noisy"), [(ring(), False), (white_noise(), True)])
+def test_generalise_adds_noise_only_where_val_gains(monkeypatch, flow, noisy):
+    monkeypatch.setattr(noise, "PILOT_STEPS", 150)
+    model, _ = flowmodes.build(
+        flow, experiment="generalise", width=64, depth=2, windows=1, latent_dim=2
+    )
+    assert (model.hparams["network"]["noise"] > 0.1) == noisy
+    assert model.network.noise == model.hparams["network"]["noise"]

@@ -121,7 +121,14 @@ def wandering(times=160, modes=24):
 
 
 def test_the_default_loss_is_safe_and_ranked_where_the_plain_one_is_not(tmp_path):
-    settings = {"latent_dim": 4, "steps": 700, "width": 128, "test_fraction": 0.3}
+    settings = {
+        "latent_dim": 4,
+        "steps": 700,
+        "width": 128,
+        "depth": 2,
+        "lr": 5e-3,
+        "test_fraction": 0.3,
+    }
     leads = {}
     for loss in ("guarded", "plain"):
         ours = fit(wandering(), tmp_path / loss, loss=loss, **settings).metrics

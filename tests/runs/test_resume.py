@@ -66,7 +66,7 @@ def interrupt_at(monkeypatch, epoch, index):
         ({"model": "ae", "memory_mb": 0.03}, 0),
         ({"model": "ae", "memory_mb": 0.03}, 3),
         ({"model": "ordered", "network": "pod_mlp", "noise": 0.3}, 1),
-        ({"experiment": "generalise"}, 2),
+        ({"experiment": "generalise", "depth": 1}, 2),
         ({"model": "hae"}, 4),  # between the stages
         ({"model": "hae"}, 6),
     ],

@@ -94,9 +94,13 @@ class PodMlp(DensePair):
         """The basis (mode, feature), and the values of the settings that may be `auto`."""
         basis, windows = choose_basis(data, latent_dim, settings["modes"], settings["windows"])
         if (noise := settings["noise"]) == "auto":
-            sizes = (len(basis) + 1,), latent_dim, latent_dim
+            settings |= {
+                "shape": (len(basis) + 1,),
+                "code_dim": latent_dim,
+                "latent_dim": latent_dim,
+            }
             noise = choose_noise(
-                lambda level: PodMlp(*sizes, **settings | {"noise": level}),
+                lambda level: PodMlp(**dict[str, Any](settings, noise=level)),
                 Coefficients(data, basis),
             )
         return basis, {"windows": windows, "noise": noise}

@@ -41,7 +41,7 @@ class Guards:
 
 
 def surrogate_weight(data: FlowDataModule, latent_dim: int) -> float:
-    """The fewer independent samples a record has for its modes, the sooner it is learnt by heart."""
+    """The fewer independent samples a record has for each mode, the sooner it is memorised."""
     pod, seen = training_pod(data, latent_dim), np.isin(data.split, [TRAIN, VAL])
     modes, rows = torch.from_numpy(pod.modes[:SPARE_MODES]), data.rows(TRAIN, VAL)
     series = torch.zeros(data.samples.edges[-1], len(modes))
