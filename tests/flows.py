@@ -31,6 +31,12 @@ def waves(times=60, shape=(10, 26), names=("u",), noise=0.02, seed=0):
     return xr.Dataset(fields, coords | {"time": 0.25 * np.arange(times)})
 
 
+def flow_with_solid():
+    flow = waves(80, names=("u", "v"))
+    flow.u[:, 2:4, 5:9] = flow.v[:, 2:4, 5:9] = np.nan
+    return flow
+
+
 def stored(dataset, path, **options):
     dataset.to_zarr(path, consolidated=False, **options)
     return path

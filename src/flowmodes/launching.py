@@ -226,7 +226,7 @@ def run_sweep(composer: Composer, overrides: list[str], main: DictConfig) -> Non
     fixed = ",".join(quoted(key) for key in final if key not in swept)
     overrides = [
         *(_for_any_model(parse_overrides(overrides)) if "model" in swept else overrides),
-        f"hydra.sweep.dir={quoted(sweep.path)}",
+        f"hydra.sweep.dir={quoted(str(sweep.path))}",
         f"hydra.job.config.override_dirname.exclude_keys=[{fixed}]",
         "hydra.mode=MULTIRUN",
     ]

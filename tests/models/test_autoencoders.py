@@ -10,7 +10,6 @@ from flowmodes.networks import noise
 from flowmodes.settings import shipped
 from flowmodes.training.schedule import Progress, Recipe
 
-
 BRIEF = {"loss": "plain", "lr": 1e-2, "width": 64}  # enough for a few hundred steps
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
-from flows import fit, stored, trainer, waves
+from flows import fit, flow_with_solid, stored, trainer, waves
 
 import flowmodes
 from flowmodes import cli
@@ -38,12 +38,6 @@ CASES = [
     ("sparse", "pod_mlp"),
     ("snapshots", "compact"),
 ]
-
-
-def flow_with_solid():
-    flow = waves(80, names=("u", "v"))
-    flow.u[:, 2:4, 5:9] = flow.v[:, 2:4, 5:9] = np.nan
-    return flow
 
 
 @pytest.fixture(scope="module")

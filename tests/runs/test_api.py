@@ -8,18 +8,12 @@ import pytest
 import torch
 import xarray as xr
 import yaml
-from flows import fit, waves
+from flows import fit, flow_with_solid, waves
 from hydra.core.global_hydra import GlobalHydra
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import flowmodes
 from flowmodes import FlowmodesError
-
-
-def flow_with_solid():
-    flow = waves(80, names=("u", "v"))
-    flow.u[:, 2:4, 5:9] = flow.v[:, 2:4, 5:9] = np.nan
-    return flow
 
 
 @pytest.fixture(scope="module")

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from flowmodes.data.layout import Layout
 from flowmodes.data.symmetry import Symmetries
 from flowmodes.errors import FlowmodesError
+from flowmodes.metrics.moments import Moments
 
 
 def working_unit(size: Tensor) -> Tensor:
@@ -80,25 +80,6 @@ def mostly_missing(missing: Tensor, valid: Tensor) -> Tensor:
     return (2 * (missing & valid).flatten(2).sum(2) > valid.flatten(1).sum(1)).any(1)
 
 
-class Moments:
-    """Running counts, sums and sums of squares at each point, of (u − centre) / unit."""
-
-    def __init__(self, centre: Tensor, unit: Tensor) -> None:
-        self.centre, self.unit = centre, unit
-        self.count, self.sum, self.squares = torch.zeros(3, *centre.shape, dtype=torch.float64)
-        self.samples = 0
-
-    def add(self, values: Tensor, missing: np.ndarray | None) -> None:
-        """Add samples, which this overwrites."""
-        self.count += len(values)
-        if missing is not None:
-            self.count -= torch.from_numpy(missing.sum(0, dtype=np.int32))
-            values.nan_to_num_(0)
-        self.sum += values.sum(0)
-        self.squares += values.square_().sum(0)
-        self.samples += len(values)
-
-
 def unmasked_sizes(moments: Moments, layout: Layout) -> Tensor:
     """(channel, *features): the cells' sizes; 0 where under half of the samples have a value."""
     sizes = torch.tensor(layout.cell_sizes().copy()) * (
@@ -113,11 +94,9 @@ def unmasked_sizes(moments: Moments, layout: Layout) -> Tensor:
     return sizes
 
 
-def _mean(moments: Moments, valid: Tensor, symmetries: Symmetries) -> Tensor:
+def _mean(moments: Moments, unit: Tensor, valid: Tensor, symmetries: Symmetries) -> Tensor:
     count = moments.count * valid
-    total = (
-        moments.sum * _by_channel(moments.unit, count) + moments.centre * moments.count
-    ) * valid
+    total = (moments.sum * _by_channel(unit, count) + moments.centre * moments.count) * valid
     for mirror in symmetries.mean_mirrors:
         image = count.flip(mirror.dims)
         total, count = total + mirror(total) + mirror.levels * image, count + image
@@ -126,15 +105,14 @@ def _mean(moments: Moments, valid: Tensor, symmetries: Symmetries) -> Tensor:
     return torch.where(valid, total / count, math.nan)
 
 
-def fit_scaling(moments: Moments, sizes: Tensor, symmetries: Symmetries) -> Scaling:
-    """The scaling that gives unit variance, for the `unmasked_sizes` of the cells."""
+def fit_scaling(moments: Moments, unit: Tensor, sizes: Tensor, symmetries: Symmetries) -> Scaling:
+    """The scaling to unit variance, from `moments` in `unit`s and the cells' `unmasked_sizes`."""
     layout, valid = symmetries.layout, sizes > 0
     names = list(layout.variables)
     weight = sizes / sizes[valid].mean()
-    mean = _mean(moments, valid, symmetries)
-    shift = (mean - moments.centre) / _by_channel(moments.unit, mean)
-    squares = moments.squares - 2 * shift * moments.sum + moments.count * shift**2
-    energy = (weight * torch.where(valid, squares, 0)).flatten(1).sum(1) * moments.unit**2
+    mean = _mean(moments, unit, valid, symmetries)
+    squares = moments.squares_about((mean - moments.centre) / _by_channel(unit, mean))
+    energy = (weight * torch.where(valid, squares, 0)).flatten(1).sum(1) * unit**2
     amount = (weight * moments.count).flatten(1).sum(1)
     level = mean.nan_to_num(0).abs().flatten(1).amax(1)
 

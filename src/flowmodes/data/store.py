@@ -23,6 +23,7 @@ SAMPLES = {
 }
 # An optional coordinate with the length, area or volume that each point stands for.
 CELL_SIZE = "cell_size"
+MAX_SNAPSHOT_VALUES = 2**31
 # The attribute of an array that is stored under another name than its own: [stored, own].
 TRUE_NAME = "flowmodes_name"
 _UNSAFE = re.compile(r'[:*?<>|"/\\\x00-\x1f]|[. ]$')

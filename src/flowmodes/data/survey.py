@@ -15,7 +15,6 @@ from flowmodes.data.probe import Probe
 from flowmodes.data.reader import Reader
 from flowmodes.data.samples import PIECE_VALUES, Samples
 from flowmodes.data.scaling import (
-    Moments,
     Scaling,
     fit_scaling,
     mostly_missing,
@@ -25,6 +24,7 @@ from flowmodes.data.scaling import (
 from flowmodes.data.symmetry import Symmetries
 from flowmodes.data.verdict import judge
 from flowmodes.errors import FlowmodesError
+from flowmodes.metrics.moments import Moments
 
 SIZE_SAMPLE = 2**12  # values of each block that tell the size of a variable
 
@@ -97,7 +97,7 @@ class _Pass:
         """Leave out the blank samples, or once the `valid` points are known, the sparse ones."""
         reader, layout = self.reader, self.reader.layout
         per_time, size = layout.samples_per_time, max(1, PIECE_VALUES // math.prod(layout.shape))
-        self.moments = Moments(torch.zeros(layout.shape, dtype=torch.float64), unit)
+        self.moments, self.unit = Moments(torch.zeros(layout.shape, dtype=torch.float64)), unit
         self.absent = torch.zeros(layout.shape, dtype=torch.int64)
         self.empty = np.zeros(len(self.train) * per_time, bool)
         self.most_absent = np.zeros(len(unit), int)  # in any one sample that is used
@@ -127,7 +127,7 @@ class _Pass:
     ) -> None:
         values, used = x.numpy(), self.train[rows // self.reader.layout.samples_per_time]
         if x.sum().isfinite():
-            self.moments.add(torch.from_numpy(values[used]), None)
+            self.moments.add(torch.from_numpy(values[used]))
             return
         if np.isinf(values).any():
             self._refuse_infinite(stored, span)
@@ -139,7 +139,7 @@ class _Pass:
             empty = mostly_missing(torch.from_numpy(nan), valid).numpy()
         self.empty[rows], used = empty, used & ~empty
         self.most_absent = np.maximum(self.most_absent, counts[~empty].max(0, initial=0))
-        self.moments.add(torch.from_numpy(values[used]), nan[used])
+        self.moments.add(torch.from_numpy(values[used]), torch.from_numpy(nan[used]))
 
     def _refuse_infinite(self, stored: list[np.ndarray], span: range) -> None:
         """Values that merely overflow float32 are read again in a larger unit."""
@@ -159,7 +159,7 @@ class _Pass:
 
     def stations(self, shared: list[int]) -> Tensor:
         """`Layout.stations`, for samples that have one mean along the sample axes `shared`."""
-        layout, centre, unit = self.reader.layout, self.moments.centre, self.moments.unit
+        layout, centre, unit = self.reader.layout, self.moments.centre, self.unit
         used = self.train[:, None] & ~self.empty.reshape(len(self.train), -1)
         total, count = torch.zeros(2, *layout.sample_shape, *layout.shape, dtype=torch.float64)
         for span in self.spans:
@@ -203,7 +203,7 @@ def _decide(read: _Pass, augment: Sequence[str]) -> tuple[Scaling, Symmetries]:
         read.run(unit, valid)
     elif layout.fold and symmetries.layout.reversed_by(axis) != layout.reversed_by(axis):
         read.run(unit, valid)
-    return fit_scaling(read.moments, sizes, symmetries), symmetries
+    return fit_scaling(read.moments, read.unit, sizes, symmetries), symmetries
 
 
 def survey(
@@ -228,7 +228,7 @@ def survey(
         fingerprint=read.fingerprint(),
         keeps_sparse=keeps_sparse,
         centre=read.moments.centre,
-        unit=read.moments.unit,
+        unit=read.unit,
         empty=torch.from_numpy(read.empty),
         missing=int(read.absent[scaling.valid].sum()),
         digests=reader.digests,

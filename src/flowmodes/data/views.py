@@ -14,13 +14,12 @@ from flowmodes.data.chunks import reading
 from flowmodes.data.grid import Fold, fold_channel
 from flowmodes.data.layout import WALL, Layout
 from flowmodes.data.reserved import with_free_names
-from flowmodes.data.store import CELL_SIZE
+from flowmodes.data.store import CELL_SIZE, MAX_SNAPSHOT_VALUES
 from flowmodes.data.variables import choose_variables, velocity_components
 from flowmodes.data.weights import CARTESIAN, places
 from flowmodes.errors import FlowmodesError
 
 VIEWS = ("fields", "planes", "profiles")
-MAX_SNAPSHOT_VALUES = 2**31
 
 
 def _labels(array: xr.DataArray, *more: str) -> dict[str, str]:

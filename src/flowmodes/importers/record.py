@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from flowmodes.data.store import MAX_SNAPSHOT_VALUES
 from flowmodes.errors import FlowmodesError
 
 TIME, POINT, COMPONENT, TRAJECTORY = "time", "point", "component", "trajectory"
@@ -74,11 +75,10 @@ class Part:
 
 def check_size(what: object, points: int, snapshots: int = 1) -> None:
     """Refuse a declared size before anything of that size is read or allocated."""
-    limits = [(snapshots, MAX_SNAPSHOTS, "snapshots")]
-    if points > 2**24:  # training's limit comes with PyTorch, which an import otherwise spares
-        from flowmodes.data.views import MAX_SNAPSHOT_VALUES
-
-        limits.insert(0, (points, MAX_SNAPSHOT_VALUES, "values in a snapshot"))
+    limits = [
+        (points, MAX_SNAPSHOT_VALUES, "values in a snapshot"),
+        (snapshots, MAX_SNAPSHOTS, "snapshots"),
+    ]
     for size, limit, unit in limits:
         if size > limit:
             raise FlowmodesError(

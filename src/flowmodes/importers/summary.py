@@ -1,7 +1,6 @@
 """What a store holds, what may be wrong with it, and how to train on it."""
 
 import math
-import re
 import shlex
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from flowmodes.errors import FlowmodesError
 from flowmodes.importers.names import velocities
 from flowmodes.importers.record import POINT, check_size, reading
 from flowmodes.importers.survey import EXTREME, Survey, Tally
+from flowmodes.quoting import quoted
 
 NOTES = "import_notes"
 TRAJECTORIES = "import_trajectories"  # on a group that holds a store for each
@@ -61,11 +61,11 @@ def _time_step(time: xr.DataArray) -> str:
 
 def _missing(survey: Survey, snapshots: int) -> str:
     tallies = survey.tallies.values()
-    total = snapshots * sum(tally.counts.size for tally in tallies)
-    count = total - sum(int(tally.counts.sum()) for tally in tallies)
+    total = snapshots * sum(tally.count.size for tally in tallies)
+    count = total - sum(int(tally.count.sum()) for tally in tallies)
     if not count:
         return "none"
-    always = min(int((tally.counts == 0).sum()) for tally in tallies)
+    always = min(int((tally.count == 0).sum()) for tally in tallies)
     empty = np.isnan([np.concatenate(tally.low) for tally in tallies]).all(axis=0).sum()
     text = f"{_share(count, total)} values"
     text += f"; points that never have one: {always:,}" if always else ""
@@ -78,28 +78,19 @@ def _correlation(tallies: list[Tally]) -> str:
         return "undefined: there are no successive values"
     if not (jumps := sum(tally.jumps for tally in tallies)):
         return "undefined: the snapshots are identical, so there are no modes to find"
-    freedom = sum(np.maximum(tally.counts - 1, 0).sum() for tally in tallies)
+    freedom = sum(np.maximum(tally.count - 1, 0).sum() for tally in tallies)
     variance = sum(tally.energy for tally in tallies) / freedom
     return f"{max(-1, 1 - jumps / pairs / (2 * variance)):.2f} between successive snapshots"
 
 
-def _hydra(text: str) -> str:
-    """A value that Hydra reads as this very text."""
-    reserved = text.lower() in ("null", "true", "false", "nan", "inf")
-    if re.fullmatch(r"[A-Za-z_/][\w./\-]*", text, re.ASCII) and not reserved:
-        return text
-    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)  # not an interpolation
-    return '"' + re.sub(r'(\\*)("|$)', lambda m: 2 * m[1] + (m[2] and '\\"'), text) + '"'
-
-
 def train_command(dataset: xr.Dataset, path: str | Path) -> str:
-    words = ["flowmodes", "train", "data=custom", f"data.path={_hydra(str(path))}"]
+    words = ["flowmodes", "train", "data=custom", f"data.path={quoted(str(path))}"]
     try:
         names = choose_variables(dataset, None)
     except FlowmodesError:
         fields = field_names(dataset)
         names = list(velocities({name: dataset[name].attrs for name in fields})) or fields[:1]
-        words.append(f"data.variables=[{','.join(map(_hydra, names))}]")
+        words.append(f"data.variables=[{','.join(map(quoted, names))}]")
     if POINT in dataset[names[0]].dims:
         words.append("model=pod")
     return shlex.join(words)
@@ -140,7 +131,7 @@ def summarise(path: str | Path) -> str:
     for name, tally in survey.tallies.items():
         mean, deviation = tally.moments()
         figures = f"mean {mean:.4g}, standard deviation {deviation:.4g}"
-        figures = _with_units(figures, dataset[name]) if tally.counts.any() else "no values"
+        figures = _with_units(figures, dataset[name]) if tally.count.any() else "no values"
         variables.append(f"{name}: {figures}")
     far = [f"{count:,}, the worst {worst}" for count, worst in extremes if count]
     rows |= {

@@ -2,7 +2,6 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 
 import numpy as np
 import xarray as xr
@@ -10,6 +9,7 @@ import xarray as xr
 from flowmodes.data.variables import velocity_components
 from flowmodes.importers import piv
 from flowmodes.importers.record import THREADS, floats
+from flowmodes.metrics.moments import Moments
 
 EXTREME = 10  # standard deviations from the mean
 BLOCK_VALUES = 2**19
@@ -17,64 +17,56 @@ BLOCK_VALUES = 2**19
 MAX_TESTED = 2**22
 
 
-@dataclass
-class Tally:
-    """Sums over time for one field, taken about a first guess of the mean to keep their digits."""
+class Tally(Moments):
+    """One field's moments at each point, its extremes, and its steps from snapshot to snapshot."""
 
-    shift: np.ndarray
-    count: np.ndarray | int = 0
-    sum: np.ndarray | float = 0.0
-    squares: np.ndarray | float = 0.0
-    # Over pairs of successive values: their number and their squared difference.
-    pairs: int = 0
-    jumps: float = 0.0
-    last: np.ndarray | None = None
-    low: list[np.ndarray] = field(default_factory=list)  # of each snapshot
-    high: list[np.ndarray] = field(default_factory=list)
+    def __init__(self, centre: np.ndarray) -> None:
+        super().__init__(centre)
+        self.pairs, self.jumps = 0, 0.0  # of successive values: their number and squared difference
+        self.last: np.ndarray | None = None
+        self.low: list[np.ndarray] = []  # of each snapshot
+        self.high: list[np.ndarray] = []
 
-    def add(self, block: np.ndarray) -> None:
+    def read(self, block: np.ndarray) -> None:
         self.low.append(np.fmin.reduce(block, axis=1))
         self.high.append(np.fmax.reduce(block, axis=1))
         steps = [np.diff(block, axis=0)] + ([] if self.last is None else [block[0] - self.last])
         self.last = block[-1].copy()
-        centred, known = block - self.shift, np.isfinite(block)
-        if known.all():
-            self.count += len(block)
+        if (known := np.isfinite(block)).all():
+            self.add(block - self.centre)
         else:
-            self.count += known.sum(axis=0)
-            centred[~known] = 0
+            self.add(block - self.centre, ~known)
             steps = [step[np.isfinite(step)] for step in steps]
-        self.sum += centred.sum(axis=0)
-        self.squares += np.einsum("tp,tp->p", centred, centred)
         self.pairs += sum(step.size for step in steps)
         self.jumps += sum(float(np.square(step, dtype=float).sum()) for step in steps)
 
     @property
-    def counts(self) -> np.ndarray:
-        return np.broadcast_to(self.count, self.shift.shape)
+    def offset(self) -> np.ndarray:
+        """Of each point's mean from `centre`."""
+        return self.sum / np.maximum(self.count, 1)
 
     @property
     def energy(self) -> float:
         """The sum of squared fluctuations about each point's mean."""
-        return float(np.sum(self.squares - np.square(self.sum) / np.maximum(self.counts, 1)))
+        return float(self.squares_about(self.offset).sum())
 
     def ends_with_mean(self) -> bool:
         """Whether the last snapshot is the mean of the others, as some PIV toolboxes append it."""
-        if self.last is None or self.counts.max() < 4 or self.energy <= 0:
+        if self.last is None or self.count.max() < 4 or self.energy <= 0:
             return False
-        offset = self.last - self.shift - self.sum / np.maximum(self.counts, 1)
+        offset = self.last - self.centre - self.offset
         known = np.isfinite(offset)
         return (
-            known.any() and np.square(offset[known]).sum() < 1e-10 * self.energy / self.counts.max()
+            known.any() and np.square(offset[known]).sum() < 1e-10 * self.energy / self.count.max()
         )
 
     def moments(self) -> tuple[float, float]:
         """The mean and standard deviation of all values."""
-        total = max(1, self.counts.sum())
-        means = self.shift + self.sum / np.maximum(self.counts, 1)
-        mean = float((means * self.counts).sum() / total)
+        total = max(1, self.count.sum())
+        means = self.centre + self.offset
+        mean = float((means * self.count).sum() / total)
         return mean, math.sqrt(
-            max(0, self.energy + (self.counts * (means - mean) ** 2).sum()) / total
+            max(0, self.energy + (self.count * (means - mean) ** 2).sum()) / total
         )
 
 
@@ -119,7 +111,7 @@ class Survey:
             flat = block.reshape(len(block), -1)
             if name not in self.tallies:
                 self.tallies[name] = Tally(np.nan_to_num(flat[0].astype(float)))
-            self.tallies[name].add(flat)
+            self.tallies[name].read(flat)
         if components := [blocks[name] for name in self.vector]:
             self.zeros += int(piv.placeholders(components, 0).sum())
 
