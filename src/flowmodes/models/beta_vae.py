@@ -97,9 +97,11 @@ class BetaVae(Autoencoder):
         return loss + self.beta * self._ramp * penalty
 
     def _error(self, batch: Tensor) -> Tensor:
-        # Surrogates meet the same noise as snapshots, but pay no KL and so must not narrow it.
+        # Noise keeps the modes orthogonal. Surrogates are smaller than snapshots and get half of
+        # it, and since they pay no KL they must not narrow it.
         mean, log_variance = self.posterior(batch)
-        return self.squared_error(self.decode_batch(sample(mean, log_variance.detach())), batch)
+        latents = sample(mean, log_variance.detach() - math.log(4))
+        return self.squared_error(self.decode_batch(latents), batch)
 
     def assess(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         mean, log_variance = self.posterior(batch)

@@ -17,9 +17,9 @@ from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.splits import TRAIN, VAL
 from flowmodes.metrics.autocorrelation import autocorrelation, effective_count
 
-# The `auto` weight of surrogates is WEIGHT times the record's POD modes for each independent
-# sample, within these limits.
-WEIGHT, LIGHTEST, HEAVIEST = 20, 0.1, 3.0
+# The `auto` weight of surrogates grows with the record's POD modes for each independent sample.
+# It is zero up to AMPLE, where they would only cost accuracy, and at most HEAVIEST.
+AMPLE, SLOPE, HEAVIEST = 0.01, 30, 3.0
 # New snapshots often have less energy in the known modes, and a latent's mean effect reaches beyond
 # the data. So a surrogate's size is anything from zero to this many times the data's.
 LARGEST = 1.2
@@ -51,8 +51,8 @@ def surrogate_weight(data: FlowDataModule, latent_dim: int) -> float:
     times = effective_count(autocorrelation(series.numpy().reshape(len(seen), -1)[seen]))
     # The participation ratio: n modes of equal energy give n.
     count = pod.total**2 / np.square(pod.energies[:SPARE_MODES]).sum()
-    weight = WEIGHT * count / (times * data.layout.samples_per_time)
-    return round(float(np.clip(weight, LIGHTEST, HEAVIEST)), 2)
+    weight = SLOPE * (count / (times * data.layout.samples_per_time) - AMPLE)
+    return round(float(np.clip(weight, 0, HEAVIEST)), 2)
 
 
 def surrogates(batch: Tensor) -> Tensor:
