@@ -8,7 +8,6 @@ defaults:
   - logger: tensorboard
   - model: beta_vae
   - network: compact
-  - optional tuning: ${model}_${network}
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

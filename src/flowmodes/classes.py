@@ -73,7 +73,7 @@ class Factory:
     """
 
     def __init__(self, section: str, settings: Config, config_dir: str | None = None) -> None:
-        if "_target_" not in settings:
+        if not isinstance(settings, dict) or "_target_" not in settings:
             raise FlowmodesError(f"The {section} config needs a _target_.")
         if any(foreign_code(settings)):
             sys.path += [folder for folder in ("", config_dir or "") if folder not in sys.path]

@@ -107,8 +107,6 @@ def tune_process() -> None:
     """Speed-ups that cannot be undone, so they are for the command line and not the API."""
     # Threads that spin while they wait make training ten times slower on a busy machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    # DDP would warn whenever no part of the model happens to rest.
-    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     # Full garbage collections take a third of the time of importing PyTorch and Lightning.
     gc.set_threshold(10_000, 10, 1000)
     atexit.register(gc.freeze)

@@ -67,6 +67,8 @@ def train(stores, name, *overrides):
         ("good", "latent_dim=1", "Did you mean model.latent_dim?"),
         ("good", "model=ae model.beta=1", "has no setting model.beta"),
         ("good", "+model.gamma=1", "model.gamma is not a setting"),
+        ("good", "+loss.gamma=1", "A key of loss must be"),
+        ("good", "+callbacks.stop=true", "needs a _target_"),
         ("good", "+trainer.epochs=1", "trainer.epochs is not an argument"),
         ("good", "model=vae", "Choose from: ae, beta_vae"),
         ("good", "seed=1,2", "Add -m"),

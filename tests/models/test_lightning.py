@@ -8,6 +8,7 @@ from flows import QUIET_ARGS, SMALL_ARGS, fit, stored, trainer, waves
 from pytorch_lightning.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.utils.data import DataLoader, TensorDataset
 
 import flowmodes
 from flowmodes import FlowmodesError, cli
@@ -24,6 +25,18 @@ class Slow(Autoencoder):
         return torch.optim.SGD(self.parameters(), lr=1e-5)
 
 
+class Gained(Autoencoder):
+    def __init__(self, **base):
+        super().__init__(**base)
+        self.gain = torch.nn.Parameter(torch.ones(()))
+
+    def decode_batch(self, latents, keep=None):
+        return self.gain * super().decode_batch(latents, keep)
+
+    def on_train_epoch_start(self):
+        self.gain.data += self.current_epoch
+
+
 class Rates(pl.Callback):
     def __init__(self):
         self.seen = []
@@ -37,6 +50,27 @@ def test_a_users_optimiser_is_the_one_that_trains():
     model.__class__, rates = Slow, Rates()
     trainer(max_epochs=2, callbacks=rates).fit(model, data)
     assert rates.seen == [1e-5] * 6
+
+
+def test_the_best_weights_include_a_models_own():
+    built, data = flowmodes.build(waves(), model="ae", lr=0, **SMALL)
+    model = Gained(
+        layout=built.layout, scaling=built.scaling, network=built._network, guards=built.guards,
+        latent_dim=2, optimizer=built.hparams["optimizer"], seed=0,
+    )  # fmt: skip
+    model.prepare(data)
+    samples = DataLoader(TensorDataset(data.samples.load(0)), 20)
+    trainer(max_epochs=3).fit(model, samples, samples)
+    assert float(model.gain) == 1
+
+
+def test_each_stage_of_the_hae_starts_its_scheduler_afresh():
+    halving = {"_target_": "torch.optim.lr_scheduler.StepLR", "step_size": 2, "gamma": 0.5}
+    model, data = flowmodes.build(
+        waves(), model="hae", optimizer={"lr": 0.01, "scheduler": halving}, **SMALL
+    )
+    trainer(max_epochs=6, callbacks=(rates := Rates())).fit(model, data)
+    assert rates.seen[::3] == pytest.approx([0.01, 0.01, 0.005] * 2)
 
 
 def test_the_rate_rises_and_falls_and_the_monitor_sees_it(tmp_path):
@@ -66,7 +100,10 @@ def test_stock_callbacks_in_a_users_trainer(tmp_path, monitor, every):
     saved = BetaVae.load_from_checkpoint(keep.best_model_path)
     (scores,) = trainer().validate(saved, data, verbose=False)
     assert scores["val/loss"] == pytest.approx(saved.history[-1]["val/loss"])
-    trainer(max_steps=2).fit(saved, data)  # it can train on
+    assert model.progress.best_epoch  # although the pruning had not ended
+    again = trainer(max_steps=5)
+    again.fit(saved, data)
+    assert again.global_step == 5
 
 
 @pytest.mark.parametrize("every", [1, 2])

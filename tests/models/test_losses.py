@@ -63,8 +63,10 @@ def test_pruning_makes_later_latents_dearer_and_then_switches_weak_ones_off():
     model.progress = Progress(10, 10, 10, epoch=3)
     expected = LOG_VARIANCES.exp().mean() + 0.3 * kl(MEAN) @ torch.tensor([1, 1.5, 2, 2.5])
     assert float(model.loss(SAME)) == pytest.approx(float(expected), abs=0.005)
-    for _ in range(200):
-        model.loss(SAME[:2])
+    model.trainer = trainer()
+    model.loss(0 * SAME[:2])  # a quiet stretch at the end of the epoch must not decide alone
+    model.on_train_epoch_end()
+    torch.testing.assert_close(model.use, MEAN**2 / 2)
     assert not model.warmed_up
     torch.testing.assert_close(model.encode(SAME[:1])[0], MEAN)
     model.progress.epoch, on = 4, torch.tensor([1, 1, 0, 1])  # 0.5² is too little
@@ -215,3 +217,12 @@ def test_the_papers_network_starts_gently_with_the_papers_loss():
     assert (model.beta_warmup, model.log_variance) == (0.1, -3)
     model.progress = Progress(800, 800, 800, epoch=0, batch=9, batches=51)
     assert model.progress.rate(model.recipe) == pytest.approx(10 / 100)
+
+
+def test_missing_values_are_not_learnt_as_zeros(tmp_path):
+    flow = waves(120, (8, 20))
+    gappy = flow.where(np.random.default_rng(0).random(flow.u.shape) > 0.3)
+    run = fit(gappy, tmp_path, model="ae", latent_dim=6, steps=250, width=32, lr=1e-2)
+    true, rebuilt = flow.u - flow.u.mean("time"), run.decode(run.modes.latents, mean=False).u
+    assert float((true * rebuilt).sum() / (true**2).sum()) > 0.9
+    assert run.metrics["E_k"]["test"] > run.metrics["pod"]["E_k"]["test"]

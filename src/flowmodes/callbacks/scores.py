@@ -50,7 +50,8 @@ class Scores(Callback):
         count = math.ceil((index + 1) * self.ranking_samples / batches)
         count -= math.ceil(index * self.ranking_samples / batches)
         if count:
-            self._subset.append(module.as_batch(batch[spread_evenly(np.arange(len(batch)), count)]))
+            batch = module.as_batch(batch)
+            self._subset.append(batch[spread_evenly(np.arange(len(batch)), count)])
 
     def _ranking_is_due(self, trainer: Trainer, module: Any) -> bool:
         """Keep the ranking near a twentieth of training; a decoding costs a sixth of a step."""

@@ -18,7 +18,7 @@ BEFORE_IT_WAS_ADDED: Config = {
     "Compact": {"core_first": 0},
     "IcaModel": {"search": "plain"},
 }
-DEFAULT_OPTIONS = {"data": "custom", "optimizer": "adam", "trainer": "default"}
+DEFAULT_OPTIONS = {"data": "custom", "loss": "guarded", "optimizer": "adam", "trainer": "default"}
 # What a checkpoint needs to rebuild its model.
 MODEL_SETTINGS = ("model", "network", "optimizer", "loss", "seed", "config_dir")
 
@@ -46,7 +46,8 @@ def _filled(section: Any, defaults: Config | None = None) -> Any:
     return {key: _filled(value) for key, value in section.items()} | new
 
 
-def _today(settings: Config) -> Config:
+def completed(settings: Config) -> Config:
+    """With the settings that were added after it was written."""
     defaults = {
         group: shipped(group)[option] | BEFORE_IT_WAS_ADDED.get(group, {})
         for group, option in DEFAULT_OPTIONS.items()
@@ -65,7 +66,7 @@ def read_config(file: Path) -> Config:
         raise FlowmodesError(
             f"{file} is damaged. Restore it from a copy, or train again."
         ) from None
-    return _today(config) | {"format_version": FORMAT_VERSION}
+    return completed(config) | {"format_version": FORMAT_VERSION}
 
 
 def upgrade_checkpoint(content: dict[str, Any], file: Path) -> dict[str, Any]:
@@ -82,4 +83,4 @@ def upgrade_checkpoint(content: dict[str, Any], file: Path) -> dict[str, Any]:
             "data": data_state(content, config),
             "training": finished | {"history": content.get("history", [])},
         } | content
-    return content | {"hyper_parameters": _today(content["hyper_parameters"])}
+    return content | {"hyper_parameters": completed(content["hyper_parameters"])}

@@ -25,6 +25,8 @@ from flowmodes.training.guards import Guards, surrogate_weight, surrogates
 MAX_LATENT_DIM = 1024
 # A network's starting point comes from this much of the training data.
 INITIAL_SAMPLES, INITIAL_VALUES = 4096, 2**24
+# Coefficients take missing values for zeros, so beyond this share a core does not train alone.
+FEW_MISSING = 0.02
 
 
 class _SumOfSquaredErrors(torch.autograd.Function):
@@ -101,6 +103,9 @@ class Autoencoder(TrainedModel):
             self._network.settings |= chosen
         if self.guards.surrogates == "auto":
             self.guards.surrogates = self.hparams["loss"]["surrogates"] = surrogate_weight(data, d)
+        gappy = data.survey.missing > FEW_MISSING * self.points * data.samples.edges[-1]
+        if gappy and self._network.settings.get("core_first"):
+            self._network.settings["core_first"] = self.hparams["network"]["core_first"] = 0
         self._make_networks()
         if hasattr(self.network, "initialise"):
             loaders = self.loaders(data)
@@ -118,6 +123,7 @@ class Autoencoder(TrainedModel):
         return data if self.basis is None else Coefficients(data, self.basis.cpu())
 
     def as_batch(self, batch: Tensor) -> Tensor:
+        batch = super().as_batch(batch)
         if self.basis is None or batch.ndim == 2:
             return batch
         return project(batch.nan_to_num(0).flatten(1), self.basis)
@@ -176,15 +182,21 @@ class Autoencoder(TrainedModel):
         batch = network.coefficients(batch.nan_to_num(0) if self.gaps else batch)
         self._use_cores(True)
         try:
-            return self._guarded_loss(batch)
+            loss = self._guarded_loss(batch)
         finally:
             self._use_cores(False)
+        # DDP waits for a gradient of every parameter.
+        shared = self._trainer and self.trainer.world_size > 1
+        return loss + 0 * sum(each.sum() for each in network.parameters()) if shared else loss
 
     def _guarded_loss(self, batch: Tensor) -> Tensor:
         loss = self.loss(batch)
-        if self.guards.surrogates:
-            loss = loss + self.guards.surrogates * self._error(surrogates(self.inputs(batch)))
-        return loss
+        if not self.guards.surrogates:
+            return loss
+        mixed = surrogates(self.inputs(batch))
+        # With the snapshots' gaps, so that the network may make up for them in both alike.
+        mixed = mixed.masked_fill_(batch.isnan(), math.nan) if self.gaps else mixed
+        return loss + self.guards.surrogates * self._error(mixed)
 
     def assess(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         latents = self.encode(batch)

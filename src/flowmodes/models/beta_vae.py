@@ -18,6 +18,8 @@ from flowmodes.training.guards import prefixes, squared_covariances
 
 # Pruning takes this share of the epochs. A latent whose μ² is then under WEAK is switched off.
 PRUNING, WEAK = 0.4, 0.3
+# The `auto` settings, unless the network has a `vae_start` of its own.
+START = {"beta_warmup": 0, "log_variance": -1}
 
 
 def kl_divergence(mean: Tensor, log_variance: Tensor, weights: Tensor | float = 1.0) -> Tensor:
@@ -38,14 +40,22 @@ class BetaVae(Autoencoder):
     """
 
     codes_per_latent: ClassVar[int] = 2
-    use: Tensor  # (latent,): the running mean of μ² during pruning
+    use: Tensor  # (latent,): the mean of μ² over the latest epoch of pruning
 
-    def __init__(self, beta: float, beta_warmup: float, log_variance: float, **base: Any) -> None:
+    def __init__(self, beta: float, beta_warmup: Any, log_variance: Any, **base: Any) -> None:
         super().__init__(**base)
+        start = getattr(self._network.target, "vae_start", START)
+        beta_warmup = start["beta_warmup"] if beta_warmup == "auto" else beta_warmup
+        log_variance = start["log_variance"] if log_variance == "auto" else log_variance
         self.beta = number("model.beta", beta, 0)
         self.beta_warmup = number("model.beta_warmup", beta_warmup, 0, 1)
         self.log_variance = number("model.log_variance", log_variance, -30, 30)
         self.register_buffer("use", torch.ones(self.latent_dim), bool(self.guards.pruning))
+        self._uses: list[Tensor] = []  # of this epoch's batches
+
+    def prepare(self, data: FlowDataModule) -> None:
+        super().prepare(data)
+        self.hparams["model"] |= {name: getattr(self, name) for name in START}
 
     @property
     def _ramp(self) -> float:
@@ -58,8 +68,13 @@ class BetaVae(Autoencoder):
         )
 
     @property
+    def _strong(self) -> Tensor:
+        # A network that is slow to start must not lose them all.
+        return self.use > WEAK * self.use.max().clamp(max=1)
+
+    @property
     def _on(self) -> Tensor:
-        return (self.use > WEAK) | self._pruning
+        return self._strong | self._pruning
 
     @property
     def warmed_up(self) -> bool:
@@ -85,16 +100,21 @@ class BetaVae(Autoencoder):
             torch.ones_like(self.use),
         )
         if self._pruning:
-            self.use.lerp_(mean.detach().square().mean(0), 0.05)
+            self._uses.append(mean.detach().square().mean(0))
             weights += self.guards.pruning * torch.arange(self.latent_dim, device=self.device)
         if self.guards.prefixes:
             part = slice(math.ceil(len(batch) / 2))
-            rebuilt = self.decode_batch(prefixes(mean[part], self.use > WEAK))
+            rebuilt = self.decode_batch(prefixes(mean[part], self._strong))
             loss = loss + self.guards.prefixes * self.squared_error(rebuilt, batch[part])
         penalty = kl_divergence(mean, log_variance, weights)
         if self.guards.correlation:
             penalty = penalty + self.guards.correlation * squared_covariances(mean).triu(1).sum()
         return loss + self.beta * self._ramp * penalty
+
+    def on_train_epoch_end(self) -> None:
+        if self._uses:
+            self.use.copy_(self.trainer.strategy.reduce(torch.stack(self._uses).mean(0)))
+            self._uses = []
 
     def _error(self, batch: Tensor) -> Tensor:
         # Noise keeps the modes orthogonal. Surrogates are smaller than snapshots and get half of

@@ -121,8 +121,8 @@ class Decomposition(pl.LightningModule):
         return rank_latents(*self.scoring(data, rows), latents, self.ranked, self.active(latents))
 
     def as_batch(self, batch: Tensor) -> Tensor:
-        """Samples in the form in which the model computes its loss."""
-        return batch
+        """Samples in the form in which the model computes its loss. A DataLoader may wrap them."""
+        return batch[0] if isinstance(batch, list | tuple) else batch
 
     def assess(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Latents, reconstruction and loss, with nothing random in them."""
@@ -143,6 +143,9 @@ class Decomposition(pl.LightningModule):
         self._seen[index:] = [Assessment(latents, error, energy, loss.expand(len(batch)))]
 
     test_step = validation_step
+
+    def predict_step(self, batch: Tensor, *_: Any) -> Tensor:
+        return self(self.as_batch(batch))
 
     def _log_scores(self, split: str) -> None:
         _, error, energy, loss = self.assessment
@@ -191,6 +194,8 @@ class Decomposition(pl.LightningModule):
         own = settings["model"]["_target_"] == f"{cls.__module__}.{cls.__qualname__}"
         model_keys = {k: v for k, v in settings["model"].items() if k != "_target_" or not own}
         require_trust(settings | {"model": model_keys}, file, trust)
+        if not trust:
+            settings["config_dir"] = None  # on `sys.path`, it could supply any later import
         model = restored_model(checkpoint, strict)
         if not isinstance(model, cls):
             raise FlowmodesError(f"{file} holds a {type(model).__name__}, not a {cls.__name__}.")
@@ -205,7 +210,7 @@ def make_model(config: Config, data_state: dict[str, Any]) -> Decomposition:
         scaling=Scaling(**data_state["scaling"]),
         network=Factory("network", config["network"], folder),
         optimizer=config["optimizer"],
-        guards=Guards(**config["loss"]),
+        guards=Guards.of(config["loss"]),
         seed=config["seed"],
         config_dir=folder,
     )

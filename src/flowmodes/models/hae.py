@@ -1,5 +1,6 @@
 """The hierarchical autoencoder, CNN-HAE."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -59,6 +60,10 @@ class HierarchicalAutoencoder(Autoencoder):
         return self.squared_error(self.network.decode(self.encode(batch)), batch)
 
     def on_fit_start(self) -> None:
+        # Each stage starts with these, which a checkpoint has not replaced yet.
+        self._rates = [group["lr"] for group in self.trainer.optimizers[0].param_groups]
+        schedulers = [config.scheduler for config in self.trainer.lr_scheduler_configs]
+        self._schedules = [(each, copy.deepcopy(each.state_dict())) for each in schedulers]
         # So that a stop is known before the stage is handed over, at the end of the epoch.
         for stopper in self.trainer.early_stopping_callbacks:
             stopper._check_on_train_epoch_end = False
@@ -84,6 +89,10 @@ class HierarchicalAutoencoder(Autoencoder):
         self.stage, self.best = self.stage + 1, None
         self.progress = Progress.start(self.progress.plan)
         self.trainer.optimizers[0].state.clear()
+        for group, rate in zip(self.trainer.optimizers[0].param_groups, self._rates, strict=True):
+            group["lr"] = rate
+        for scheduler, state in self._schedules:
+            scheduler.load_state_dict(copy.deepcopy(state))
         for stopper in self.trainer.early_stopping_callbacks:
             stopper.wait_count = 0
             stopper.best_score = torch.tensor(math.inf if stopper.mode == "min" else -math.inf)

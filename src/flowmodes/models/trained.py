@@ -84,9 +84,23 @@ class TrainedModel(Decomposition):
             "optimizer.stall_steps=null trains on regardless."
         )
 
+    def keep_as_best(self) -> None:
+        """Copy what can change: the network, and with a / in front, the model's own state."""
+        own = {
+            f"/{key}": value
+            for key, value in self.state_dict().items()
+            if key.partition(".")[0] not in ("networks", "basis")
+        }
+        self.best = {key: value.clone() for key, value in (self.network.state_dict() | own).items()}
+
+    def _best_state(self) -> dict[str, Tensor]:
+        return {
+            key[1:] if key[0] == "/" else f"networks.{self.stage}.{key}": value
+            for key, value in (self.best or {}).items()
+        }
+
     def use_best(self) -> None:
-        if self.best is not None:
-            self.network.load_state_dict(self.best)
+        self.load_state_dict(self._best_state(), strict=False)
 
     def findings(self, data: FlowDataModule, latents: Tensor) -> Findings:
         return {"best_epoch": self.progress.best_epoch}, {}
@@ -107,6 +121,8 @@ class TrainedModel(Decomposition):
 
     def best_checkpoint(self) -> dict[str, Any]:
         checkpoint = super().best_checkpoint()
-        best, checkpoint["training"]["best"] = self.best or {}, None
-        checkpoint["state_dict"] |= {f"networks.{self.stage}.{k}": v for k, v in best.items()}
+        checkpoint["training"]["best"] = None
+        # After `fit` they are in place already, and `conclude` may have adjusted them.
+        if self._trainer and not self.trainer.state.stopped:
+            checkpoint["state_dict"] |= self._best_state()
         return checkpoint

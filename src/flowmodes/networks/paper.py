@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -49,6 +50,8 @@ class Paper(nn.Module):
     """
 
     needs_grid = True
+    # From random weights, a βVAE's latents need a start before β acts on them.
+    vae_start: ClassVar = {"beta_warmup": 0.1, "log_variance": -3}
 
     def __init__(
         self, shape: Sequence[int], periodic: Sequence[bool], code_dim: int, latent_dim: int

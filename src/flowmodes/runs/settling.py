@@ -11,6 +11,7 @@ from flowmodes.checks import one_of, whole_number
 from flowmodes.classes import Factory, parameters
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.errors import FlowmodesError
+from flowmodes.formats.upgrade import completed
 from flowmodes.machine import cores, memory_budget_mb
 from flowmodes.runs.ranks import launched
 from flowmodes.settings import Config, group_keys
@@ -64,8 +65,10 @@ def _settle_trainer(config: Config) -> None:
 
 def for_machine(config: Config, jobs: int = 1) -> Config:
     """Settle what does not depend on the data. `jobs` share this machine."""
-    config = copy.deepcopy(config)
+    # A user's own config may be older than some of the settings too.
+    config = copy.deepcopy(completed({"loss": {}} | config))
     kind = Factory("model", config["model"], config["config_dir"]).target
+    config["model"].setdefault("name", kind.__name__)
     config["trained"] = getattr(kind, "trained", False)
     # In a preset or a sweep over models, a setting such as β is for those that have it.
     others = {key.removeprefix("model.") for key in group_keys("model")} - {"name", "_target_"}

@@ -45,7 +45,7 @@ def _group(config: Config, group: str, folder: RunFolder) -> list[Any]:
     """The callbacks or the loggers. By default, their files go into the run folder."""
     return [
         Factory(f"{group}.{name}", section, config["config_dir"])(
-            save_dir=str(folder.path), dirpath=folder.last.parent / name
+            save_dir=str(folder.path), dirpath=folder.last.parent / re.sub(r"\W", "_", name)
         )
         for name, section in (config.get(group) or {}).items()
         if section
@@ -71,8 +71,7 @@ def trainer_for(
     # Lightning finds torchrun by itself. Elsewhere it would take any SLURM job for a team of ranks.
     plugins += [ranks.environment] * (not isinstance(ranks.environment, TorchElasticEnvironment))
     if ranks.size > 1 and settings["strategy"] in ("auto", "ddp"):
-        # Parts of a model may rest while others train.
-        settings["strategy"] = DDPStrategy(find_unused_parameters=True)
+        settings["strategy"] = DDPStrategy(find_unused_parameters=stages > 1)
     elif ranks.size > 1 and re.search("spawn|fork|notebook", str(settings["strategy"])):
         raise FlowmodesError("flowmodes starts the ranks itself. Use trainer.strategy=ddp.")
     board = EventLogger(folder, last["global_step"] if last else None)
@@ -90,6 +89,10 @@ def trainer_for(
     try:
         yield trainer
     except MisconfigurationException as error:
+        raise _misconfigured(error) from error
+    except RuntimeError as error:
+        if not str(error).startswith("Early stopping conditioned on metric"):
+            raise
         raise _misconfigured(error) from error
     except SystemExit as stop:
         # Lightning answers Ctrl-C by ignoring further ones and exiting.

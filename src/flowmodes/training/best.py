@@ -69,11 +69,11 @@ class BestWeights(Callback):
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         # A sanity check on all of val lets the untrained model, which may be POD, compete.
         untrained = trainer.sanity_checking and trainer.num_sanity_val_steps == math.inf
-        if (untrained or is_validating_in_fit(trainer)) and module.warmed_up:
+        if untrained or is_validating_in_fit(trainer):
             loss = trainer.strategy.broadcast(float(module.assessment.loss.mean()))
             epoch = 0 if untrained else module.progress.epoch + 1
-            if module.progress.judge(loss, epoch, module.recipe):
-                module.best = {k: v.clone() for k, v in module.network.state_dict().items()}
+            if module.progress.judge(loss, epoch, module.recipe, module.warmed_up):
+                module.keep_as_best()
 
     def on_fit_end(self, trainer: Trainer, module: Any) -> None:
         module.use_best()

@@ -22,7 +22,13 @@ class Epochs(Callback):
             epochs = math.ceil(batches / trainer.num_training_batches)
         if epochs < module.stages:
             raise FlowmodesError(f"Give the Trainer max_epochs of at least {module.stages}.")
-        module.progress.extend(epochs // module.stages)
+        progress = module.progress
+        if progress.epoch and not trainer.current_epoch and not trainer.ckpt_path:
+            # A new Trainer trains on for all of its epochs, perhaps on other data.
+            progress.plan, progress.best_loss = 0, math.inf
+            progress.extend(progress.epoch + epochs // (module.stages - module.stage))
+        else:
+            progress.extend(epochs // module.stages)
 
     def _next_step(self, trainer: Trainer, module: Any, batches_done: int) -> None:
         progress = module.progress

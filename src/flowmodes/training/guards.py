@@ -4,7 +4,7 @@ A densely sampled record is a thin curve in latent space, and the plain loss lea
 arbitrary everywhere else. But later snapshots, and a few latents taken alone, lie off that curve.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from flowmodes.analysis.pod import SPARE_MODES, training_pod
-from flowmodes.checks import number
+from flowmodes.checks import number, one_of
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.splits import TRAIN, VAL
 from flowmodes.metrics.autocorrelation import autocorrelation, effective_count
@@ -33,6 +33,11 @@ class Guards:
     prefixes: float
     pruning: float
     correlation: float
+
+    @classmethod
+    def of(cls, settings: dict[str, Any]) -> "Guards":
+        names = [field.name for field in fields(cls)]
+        return cls(**{one_of("A key of loss", key, names): settings[key] for key in settings})
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

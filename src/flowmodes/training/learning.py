@@ -16,8 +16,8 @@ SAMPLES, VALUES = 512, 2**24
 def _training_samples(trainer: Trainer, module: Any) -> Tensor:
     batches: list[Tensor] = []
     for batch in trainer.train_dataloader:  # type: ignore[union-attr]
-        batches.append(module.inputs(batch.to(module.device)))
-        if sum(map(len, batches)) >= min(SAMPLES, VALUES / batch[0].numel()):
+        batches.append(module.inputs(trainer.strategy.batch_to_device(batch)))
+        if sum(map(len, batches)) >= min(SAMPLES, VALUES / batches[0][0].numel()):
             break
     return torch.cat(batches)
 
@@ -41,7 +41,7 @@ class LearningCheck(Callback):
             kept = 100 * (1 - _variance(torch.cat(errors)) / _variance(x))
             if trainer.strategy.broadcast(bool(kept < NOTHING_LEARNT)):
                 idle = epoch - max(progress.learning_at, progress.warmup(recipe))
-                best_is_idle = module.best is None or progress.best_epoch > progress.learning_at
+                best_is_idle = progress.provisional or progress.best_epoch > progress.learning_at
                 if idle * progress.batches >= recipe.stall_steps and best_is_idle:
                     pod = pod_of_matrix((x - x.mean(0)).flatten(1).cpu().numpy(), 1)
                     module.stall(trainer.strategy.broadcast(float(pod.energies[0] / pod.total)))

@@ -54,6 +54,7 @@ class Progress:
     best_loss: float = math.inf
     best_epoch: int = 0
     waiting_since: int = 0
+    provisional: bool = False  # whether the best model is from a warm-up, and will be dropped
     learning_at: int = 0  # the last epoch after which the network rebuilt anything
     batch: int = 0  # the one of this epoch after which the optimiser steps next
     batches: int = 1
@@ -85,12 +86,17 @@ class Progress:
         left, decay = self.end - self.epoch - self.batch / self.batches, recipe.decay * self.plan
         return min(self.ramp(self.warmup(recipe)), left / decay if decay else 1.0)
 
-    def judge(self, loss: float, epoch: int, recipe: Recipe) -> bool:
+    def judge(self, loss: float, epoch: int, recipe: Recipe, warmed_up: bool = True) -> bool:
         """Record the validation loss after `epoch` epochs. Returns whether it is the best yet."""
-        if loss < self.best_loss:
+        first, self.provisional = self.provisional and warmed_up, not warmed_up
+        if first or loss < self.best_loss:
             self.best_loss, self.best_epoch, self.waiting_since = loss, epoch, epoch
             return True
-        if recipe.patience is not None and epoch - self.waiting_since >= recipe.patience:
+        if (
+            warmed_up
+            and recipe.patience is not None
+            and epoch - self.waiting_since >= recipe.patience
+        ):
             self.end = min(self.end, epoch + math.ceil(recipe.decay * self.plan))
         return False
 
