@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,6 +15,7 @@ from flowmodes.metrics.independence import (
     largest_maximal_correlation,
 )
 from flowmodes.metrics.ranking import greedy_ranking
+from flowmodes.metrics.scoring import rank_latents
 
 
 def test_e_k_is_a_mean_of_ratios_without_the_quiet_samples():
@@ -85,3 +87,24 @@ def test_effective_count_of_an_autoregressive_series():
         series[t] += 0.9 * series[t - 1]
     expected = 5000 * (1 - 0.81) / (1 + 0.81)
     assert effective_count(autocorrelation(series)) == pytest.approx(expected, rel=0.1)
+
+
+def test_only_samples_with_under_a_millionth_of_the_mean_energy_are_left_out():
+    energy = np.array([3, 2e-6, 0.5e-6])
+    assert energy_percent(energy * [0.1, 0.3, 1], energy) == pytest.approx(80)
+
+
+def test_chance_gives_two_latents_of_five_samples_a_det_r_of_75():
+    assert chance_determinant(5, 2) == pytest.approx(75)  # the mean r² is 1 / (n − 1)
+
+
+def test_an_inactive_latent_ranks_last_even_if_the_others_do_harm():
+    latents, x = torch.tensor([[0.0, 3.0]]), torch.ones(1, 1)
+    order, scores = rank_latents(
+        lambda z, keep: z[:, keep].sum(1, keepdim=True),
+        lambda: [x],
+        latents,
+        False,
+        latents[0] != 0,
+    )
+    assert (order, scores) == ([1, 0], [-300, -300])

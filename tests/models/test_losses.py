@@ -226,3 +226,22 @@ def test_missing_values_are_not_learnt_as_zeros(tmp_path):
     true, rebuilt = flow.u - flow.u.mean("time"), run.decode(run.modes.latents, mean=False).u
     assert float((true * rebuilt).sum() / (true**2).sum()) > 0.9
     assert run.metrics["E_k"]["test"] > run.metrics["pod"]["E_k"]["test"]
+
+
+def test_surrogates_enter_with_their_weight_and_half_the_noise():
+    model = known("beta_vae", beta=0, log_variance=0, surrogates=3)
+    noise = float(LOG_VARIANCES.exp().mean())
+    losses = [float(model.training_step(SAME[:400], 0)) for _ in range(100)]
+    assert np.mean(losses) == pytest.approx(noise + 3 * noise / 4, rel=0.02)
+
+
+def test_surrogates_cannot_narrow_the_posterior():
+    model = known("beta_vae")
+    model.log_variance = torch.zeros((), requires_grad=True)
+    assert not model._error(SAME[:9]).requires_grad
+
+
+def test_beta_is_blamed_once_it_exceeds_the_first_modes_share():
+    known("beta_vae", beta=0.11).stall(leading_share=0.1)
+    with pytest.raises(FlowmodesError, match="learnt nothing"):
+        known("beta_vae", beta=0.09).stall(leading_share=0.1)
