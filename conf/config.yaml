@@ -12,6 +12,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
+init: null # a run to fine-tune: this one starts from its weights, mean and scale
 seed: 0
 threads: auto
 report: true # write report.html

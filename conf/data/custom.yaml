@@ -1,4 +1,6 @@
-path: null
+path: null # a store; for several cases a list, a pattern or a folder of stores
+test_cases: [] # whole cases to test on; without any, the end of each case is test
+case_axis: null # a store's axis that counts cases: null takes one named case, and false none
 variables: null # the velocity components, else the only field
 time_range: null # [first, last] in the store's time values; null for an open end
 stride: 1

@@ -9,9 +9,10 @@ import numpy as np
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
-from flowmodes.config import GROUPS, Composer, absolute
+from flowmodes.config import GROUPS, Composer
 from flowmodes.data.datamodule import FlowDataModule
-from flowmodes.data.store import Source
+from flowmodes.data.sources import absolute, on_disk
+from flowmodes.data.store import Sources
 from flowmodes.errors import FlowmodesError
 from flowmodes.jobs import run_job
 from flowmodes.models.decomposition import Decomposition
@@ -32,7 +33,7 @@ OPEN_SECTIONS = ("trainer.", "optimizer.", "callbacks.", "logger.")
 def _plain(value: Any) -> Any:
     if isinstance(value, Path | date | np.datetime64):
         return str(value)
-    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
+    if isinstance(value, list | tuple | set) or (isinstance(value, np.ndarray) and value.ndim):
         return [_plain(item) for item in value]
     return value.item() if isinstance(value, np.generic | np.ndarray) else value
 
@@ -50,8 +51,8 @@ def _dotted(config: Config, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _configure(
-    source: Source | None, settings: dict[str, Any], out: str | Path | None = None
-) -> tuple[RunFolder, Config, Source | None]:
+    source: Sources | None, settings: dict[str, Any], out: str | Path | None = None
+) -> tuple[RunFolder, Config, Sources | None]:
     """The run folder, the config, and the data if it is not a store on disk."""
     groups = {name: settings.pop(name) for name in GROUPS if isinstance(settings.get(name), str)}
     with Composer(settings.pop("config_dir", None)) as composer:
@@ -59,16 +60,18 @@ def _configure(
         if composed.hydra.mode == RunMode.MULTIRUN:
             raise FlowmodesError("That preset is a sweep. Run it with `flowmodes train`.")
         folder = RunFolder(out or composed.hydra.run.dir)
-        for key, value in _dotted(composer.plain(composed, folder.path), settings).items():
+        if init := settings.pop("init", None):
+            composed.init = str(init.path if isinstance(init, Run) else init).replace("${", "\\${")
+        given = _dotted(composer.plain(composed, folder.path), settings)
+        for key, value in given.items():
             OmegaConf.update(composed, key, value, merge=False, force_add=True)
-        config = composer.plain(composed, folder.path)
+        config = composer.plain(composed, folder.path, given)
     if source is not None:
-        on_disk = isinstance(source, str | Path)
-        config["data"]["path"], source = (absolute(source), None) if on_disk else (None, source)
-    return folder, config, source
+        config["data"]["path"] = absolute(source) if on_disk(source) else None
+    return folder, config, None if on_disk(source) else source
 
 
-def _run(folder: RunFolder, config: Config, source: Source | None, new: bool) -> Run:
+def _run(folder: RunFolder, config: Config, source: Sources | None, new: bool) -> Run:
     if settling.ranks_of(settling.for_machine(config)) != (1, 1):
         raise FlowmodesError("For several devices use `flowmodes train`, or `build` and a Trainer.")
     run = cast(Run, run_job(folder, config, source, new=new))
@@ -77,16 +80,17 @@ def _run(folder: RunFolder, config: Config, source: Source | None, new: bool) ->
     return run
 
 
-def fit(source: Source | None = None, *, out: str | Path | None = None, **settings: Any) -> Run:
+def fit(source: Sources | None = None, *, out: str | Path | None = None, **settings: Any) -> Run:
     """Fit a model to a Dataset or a store, by default the bundled urban flow, in a new run folder.
 
+    Several cases come as a dict, a list or a pattern. `init` names a run to fine-tune.
     `model`, `network`, `data` and `experiment` choose configs as on the command line. Any setting
     goes by its last name (`latent_dim=3`), or by section (`network={"width": 128}`).
     """
     return _run(*_configure(source, settings, out), new=True)
 
 
-def build(source: Source | None = None, **settings: Any) -> tuple[Decomposition, FlowDataModule]:
+def build(source: Sources | None = None, **settings: Any) -> tuple[Decomposition, FlowDataModule]:
     """The untrained model and the DataModule that `fit` would use, for your own Trainer."""
     _, config, source = _configure(source, settings)
     config = settling.for_machine(config)
@@ -100,7 +104,7 @@ def load(path: str | Path, trust: bool = False) -> Run:
 
 
 def resume(
-    path: str | Path, source: Source | None = None, *, trust: bool = False, **settings: Any
+    path: str | Path, source: Sources | None = None, *, trust: bool = False, **settings: Any
 ) -> Run:
     """Continue a run, or train it on to `max_epochs`. One fitted to a Dataset needs it again."""
     folder = RunFolder(path)

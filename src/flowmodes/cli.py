@@ -17,13 +17,14 @@ COMMANDS = {
     "info": ("info", "summarise a store"),
     "report": ("report", "rebuild a run's report and save its figures, or compare runs"),
     "export": ("export", "write modes, mean and latents as NetCDF, MATLAB, VTK or CSV"),
+    "score": ("score", "say how well a run's modes describe other snapshots, beside POD's"),
     "encode": ("encode", "map a store's snapshots to a run's latents"),
     "decode": ("decode", "map latents back to fields"),
 }
 
 
 def _parser() -> argparse.ArgumentParser:
-    listing = "\n".join(f"  {name:8}{text}" for name, (_, text) in COMMANDS.items())
+    listing = "\n".join(f"  {name:10}{text}" for name, (_, text) in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="flowmodes",
         usage="flowmodes COMMAND [ARGUMENTS]",

@@ -3,7 +3,7 @@
 import copy
 import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from secrets import token_hex
@@ -21,8 +21,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError, safe_load
 
+from flowmodes.data.sources import absolute
 from flowmodes.errors import FlowmodesError
 from flowmodes.quoting import quoted
+from flowmodes.runs.fine_tuning import inherited
 from flowmodes.runs.sweep_folder import job_name
 from flowmodes.settings import CONF, Config, flatten, group_keys
 
@@ -81,13 +83,6 @@ def parse_overrides(overrides: Sequence[str]) -> list[Override]:
         return OverridesParser.create().parse_overrides(list(overrides))
 
 
-def absolute(path: Any) -> str | None:
-    """A store's path that still holds when the run is resumed from another folder."""
-    if path is None or str(path).startswith("sample:"):
-        return path
-    return str(Path(str(path)).expanduser().resolve())
-
-
 class Composer:
     """Hydra over conf/ and the user's folder. A Hydra program around it is left as it was."""
 
@@ -128,23 +123,28 @@ class Composer:
     def context(self, composed: DictConfig) -> HydraContext:
         return HydraContext(self.loader, Callbacks(composed))
 
-    def plain(self, composed: DictConfig, folder: Path) -> Config:
+    def plain(self, composed: DictConfig, folder: Path, given: Iterable[str] = ()) -> Config:
         """`to_plain` before Hydra has started the job, with `${hydra:...}` as it will be then."""
         composed, current = copy.deepcopy(composed), HydraConfig.instance()
         composed.hydra.runtime.output_dir, outer = str(folder), current.cfg
         try:
             current.set_config(composed)
-            return to_plain(composed, self.config_dir)
+            return to_plain(composed, self.config_dir, [*given, *overridden(composed.hydra)])
         finally:
             current.cfg = outer
 
 
-def to_plain(composed: DictConfig, config_dir: Path | None) -> Config:
-    """A job's config as plain values, with every interpolation resolved."""
+def overridden(hydra: Any) -> list[str]:
+    return [each.key_or_group for each in parse_overrides(hydra.overrides.task)]
+
+
+def to_plain(composed: DictConfig, config_dir: Path | None, given: Iterable[str]) -> Config:
+    """A job's config as plain values. `given` are the keys that the user has set."""
     sections = {str(key): composed[key] for key in composed if key != "hydra"}
     config: Config = {
         key: OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
         for key, value in sections.items()
     }
     config["data"]["path"] = absolute(config["data"]["path"])
-    return config | {"config_dir": config_dir and str(config_dir)}
+    config |= {"init": config.get("init"), "config_dir": config_dir and str(config_dir)}
+    return inherited(config, given) if config["init"] else config

@@ -14,7 +14,7 @@ from flowmodes.runs.sweep_folder import SweepFolder
 from flowmodes.settings import Config
 
 if TYPE_CHECKING:
-    from flowmodes.data.store import Source
+    from flowmodes.data.store import Sources
     from flowmodes.runs.run import Run
 
 
@@ -49,7 +49,7 @@ def _write_report(run: "Run") -> None:
 def run_job(
     folder: RunFolder,
     config: Config,
-    source: "Source | None" = None,
+    source: "Sources | None" = None,
     sweep: SweepFolder | None = None,
     new: bool = False,
 ) -> "Run | None":

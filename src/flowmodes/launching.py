@@ -18,7 +18,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from flowmodes.classes import foreign_code
-from flowmodes.config import Composer, parse_overrides, to_plain
+from flowmodes.config import Composer, overridden, parse_overrides, to_plain
 from flowmodes.errors import FlowmodesError
 from flowmodes.isolation import pool_settings, run_isolated
 from flowmodes.jobs import resume_hint, run_job
@@ -105,7 +105,7 @@ class Plan:
         """One job, as Hydra's launchers call it."""
         hydra = HydraConfig.get()
         folder = RunFolder(hydra.runtime.output_dir)
-        config = self.job_config(to_plain(composed, self.config_dir), hydra)
+        config = self.job_config(to_plain(composed, self.config_dir, overridden(hydra)), hydra)
         if self.on_cluster and _task_number():
             if _is_distributed(config):  # POD, say, leaves a job's further tasks idle
                 self._run(folder, config)

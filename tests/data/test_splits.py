@@ -30,11 +30,11 @@ def test_the_whole_record_has_no_gap():
 def test_time_range_and_stride_follow_the_time_values():
     shuffled = waves().isel(time=np.random.default_rng(0).permutation(60))
     data = datamodule(shuffled, time_range=[2, 12], stride=2)
-    np.testing.assert_array_equal(data.record.time, np.arange(2, 12.1, 0.5))
+    np.testing.assert_array_equal(data.study.coords["time"], np.arange(2, 12.1, 0.5))
 
 
 def test_time_range_takes_dates_and_open_ends():
     dated = waves().assign_coords(time=pd.date_range("2020-01-01", periods=60))
-    assert len(datamodule(dated, time_range=["2020-02-01", None]).record.time) == 29
+    assert len(datamodule(dated, time_range=["2020-02-01", None]).split) == 29
     with pytest.raises(FlowmodesError, match="selects no snapshot"):
         datamodule(dated, time_range=["2021-01-01", None])

@@ -206,5 +206,5 @@ def test_members_of_an_ensemble_continue_from_file_to_file(importer):
     source.isel(time=[2, 3]).to_netcdf("a.nc")
     source.isel(time=[0, 1]).to_netcdf("b.nc")
     importer("*.nc")
-    assert "trajectories 2" in importer.summary
+    assert "cases        2" in importer.summary
     np.testing.assert_array_equal(importer.open("out.zarr/out_1.zarr")["u"], RUNS[1])

@@ -104,7 +104,7 @@ def test_an_inactive_latent_ranks_last_even_if_the_others_do_harm():
         lambda z, keep: z[:, keep].sum(1, keepdim=True),
         lambda: [x],
         latents,
-        False,
+        None,
         latents[0] != 0,
     )
     assert (order, scores) == ([1, 0], [-300, -300])

@@ -56,7 +56,7 @@ class Scores(Callback):
     def _ranking_is_due(self, trainer: Trainer, module: Any) -> bool:
         """Keep the ranking near a twentieth of training; a decoding costs a sixth of a step."""
         d = module.latent_dim
-        decodings = self.ranking_samples * (d if module.ranked else d * (d + 1) / 2)
+        decodings = self.ranking_samples * (d if module.order else d * (d + 1) / 2)
         if trainer.state.fn != "fit" or module.progress.epoch + 1 >= module.progress.end:
             return True
         size = getattr(trainer.datamodule, "batch_size", 32)  # type: ignore[attr-defined]
@@ -74,9 +74,7 @@ class Scores(Callback):
         if self._ranking_is_due(trainer, module):
             chosen = torch.cat([module.encode(x) for x in self._subset])
             decode = module.batch_decoder
-            order, ranked = rank_latents(
-                decode, lambda: self._subset, chosen, module.ranked, active
-            )
+            order, ranked = rank_latents(decode, lambda: self._subset, chosen, module.order, active)
             scores |= {f"val/E_k_ranked/{q}": value for q, value in enumerate(ranked, start=1)}
             # Not before pruning ends, or a pruned latent's last picture would stay on show.
             if self.images and module.warmed_up and isinstance(trainer.logger, TensorBoardLogger):

@@ -1,22 +1,27 @@
 """`flowmodes encode`: map a store's snapshots to a run's latents."""
 
 import argparse
+from pathlib import Path
 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
         prog="flowmodes encode",
-        description="Write the latents of a store's snapshots, in rank order. The store must be on "
-        "the run's grid, and may hold any times.",
+        description="Write the latents of a store's snapshots, in rank order, and print how well "
+        "they describe them. The store must be on the run's grid, and may hold any times.",
     )
     parser.add_argument("run", metavar="RUN", help="a run's folder")
-    parser.add_argument("store", metavar="STORE", help="a Zarr store, or sample:urban")
+    parser.add_argument("store", metavar="STORE", help="a Zarr store, or a pattern of them")
     parser.add_argument("--out", required=True, metavar="LATENTS.zarr", help="the store to write")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing store")
+    parser.add_argument("--case-axis", metavar="AXIS", help="the store's axis that counts cases")
     parser.add_argument("--trust", action="store_true", help="run classes that the config names")
     args = parser.parse_args(argv)
 
+    from flowmodes.reporting.case_tables import format_score
     from flowmodes.reporting.encode_decode import encode_store
     from flowmodes.runs.run import Run
 
-    print(f"Wrote {encode_store(Run(args.run, args.trust), args.store, args.out, args.overwrite)}")
+    run = Run(args.run, args.trust)
+    score = encode_store(run, args.store, args.out, args.overwrite, args.case_axis)
+    print(f"{format_score(score, run.metrics)}\n\nWrote {Path(args.out).expanduser().resolve()}")

@@ -4,7 +4,8 @@ import argparse
 from typing import Any
 
 from flowmodes.classes import require_trust
-from flowmodes.config import absolute, parse_overrides
+from flowmodes.config import parse_overrides
+from flowmodes.data.sources import absolute
 from flowmodes.errors import FlowmodesError
 from flowmodes.isolation import pool_settings, run_isolated
 from flowmodes.jobs import resume_hint, run_job

@@ -1,6 +1,8 @@
-"""Checks that other snapshots lie on a run's grid, and reads them in its order."""
+"""Checks that records lie on a layout's grid, and reads them in its order."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,18 +11,15 @@ from torch import Tensor
 from flowmodes.data.grid import ROUNDING
 from flowmodes.data.layout import Layout
 from flowmodes.data.reader import BLOCK_BYTES, Reader
+from flowmodes.data.record import Record, joined_time, naming, open_records
 from flowmodes.data.scaling import Scaling
-from flowmodes.data.store import Source, Stamp, open_store
+from flowmodes.data.sources import named_sources
+from flowmodes.data.store import Sources, Stamp
 from flowmodes.data.survey import streamed_samples
 from flowmodes.data.variables import choose_variables
 from flowmodes.data.weights import positions
 from flowmodes.errors import FlowmodesError
-
-
-def _another_grid(reason: str) -> FlowmodesError:
-    return FlowmodesError(
-        f"The data is on another grid than the run: {reason}. Interpolate it first."
-    )
+from flowmodes.metrics.cases import case_slices
 
 
 def _same(found: np.ndarray, wanted: np.ndarray, is_axis: bool) -> bool:
@@ -34,56 +33,70 @@ def _same(found: np.ndarray, wanted: np.ndarray, is_axis: bool) -> bool:
     return any(np.isclose(a, b, rtol=0, atol=tolerance, equal_nan=True).all() for a, b in pairs)
 
 
-def align(dataset: xr.Dataset, packed: xr.Dataset, layout: Layout) -> xr.Dataset:
-    """Return `packed`, the stored form of `dataset`, with any reversed axis turned round."""
+def _align(record: Record, layout: Layout, like: str) -> Record:
+    def another_grid(reason: str) -> FlowmodesError:
+        return FlowmodesError(
+            f"The data is on another grid than {like}: {reason}. Interpolate it first."
+        )
+
+    dataset, packed = record.dataset, record.packed
     if not dataset.sizes["time"]:
         raise FlowmodesError("The data has no snapshots.")
     dataset = layout.our_names(dataset)
     for name in choose_variables(dataset, list(layout.variables)):
         axes = [str(dim) for dim in dataset[name].dims if dim != "time"]
         if set(axes) != set(layout.axes):
-            raise _another_grid(
+            raise another_grid(
                 f"{name} has the axes {', '.join(axes)}, not {', '.join(layout.axes)}"
             )
         units, trained = dataset[name].attrs.get("units"), layout.variables[name].get("units")
         if units and trained and str(units) != trained:
-            raise FlowmodesError(
-                f"{name} is in {units}, but the run's is in {trained}. Convert it."
-            )
+            raise FlowmodesError(f"{name} is in {units}, but in {trained} in {like}. Convert it.")
     for axis in layout.axes:
         if dataset.sizes[axis] != (size := layout.grid.sizes[axis]):
-            raise _another_grid(f"{axis} has {dataset.sizes[axis]} points, not {size}")
+            raise another_grid(f"{axis} has {dataset.sizes[axis]} points, not {size}")
     for name in [*layout.axes, *positions(layout.grid, layout.radial_axis)]:
         wanted = layout.grid[name]
         if name not in dataset.variables or dataset[name].dtype.kind not in "iuf":
             continue
         if set(dataset[name].dims) != set(wanted.dims):
-            raise _another_grid(f"its {name} lies on other axes")
+            raise another_grid(f"its {name} lies on other axes")
         found = dataset[name].transpose(*wanted.dims).values.astype(float)
         is_axis = wanted.ndim == 1 and not layout.is_scattered
         if _same(found, wanted.values, is_axis):
             continue
         if not is_axis or not _same(found[::-1], wanted.values, is_axis):
-            raise _another_grid(
-                f"its {name} values ({found.flat[0]:.9g} to {found.flat[-1]:.9g}) differ from the "
-                f"run's ({wanted.values.flat[0]:.9g} to {wanted.values.flat[-1]:.9g})"
+            raise another_grid(
+                f"its {name} values ({found.flat[0]:.9g} to {found.flat[-1]:.9g}) differ from "
+                f"{wanted.values.flat[0]:.9g} to {wanted.values.flat[-1]:.9g}"
             )
         axis, back = str(wanted.dims[0]), slice(None, None, -1)
         dataset, packed = dataset.isel({axis: back}), packed.isel({layout.store_name(axis): back})
-    return packed
+    return replace(record, packed=packed)
+
+
+def aligned(records: list[Record], layout: Layout, like: str) -> list[Record]:
+    """The records, with any reversed axis of `packed` turned round. `like` has the `layout`."""
+    found = []
+    for record in records:
+        with naming(record.name):
+            found.append(_align(record, layout, like))
+    return found
 
 
 class Snapshots:
-    """Any record on a run's grid, as that run's scaled samples."""
+    """Any record or cases on a run's grid, as that run's scaled samples."""
 
-    def __init__(self, source: Source, layout: Layout, scaling: Scaling) -> None:
-        dataset, self._stamp = open_store(source), Stamp(source)
-        self.time = xr.Variable("time", dataset["time"].values, dataset["time"].attrs)
-        stored = align(dataset, open_store(source, packed=True), layout)
-        reader = Reader(stored, layout, np.arange(len(self.time)))
-        self._samples = streamed_samples(reader, reader.spans(64 * BLOCK_BYTES), scaling, gaps=True)
+    def __init__(self, source: Sources, layout: Layout, scaling: Scaling, case_axis: Any) -> None:
+        sources, self.layout = named_sources(source), layout
+        records = open_records(sources, case_axis, list(map(layout.store_name, layout.axes)))
+        self._stamp, records = Stamp(*sources.values()), aligned(records, layout, "the run")
+        times = [np.arange(record.dataset.sizes["time"]) for record in records]
+        self.coords, reader = joined_time(records, times), Reader(records, layout, times)
+        self.cases = case_slices(xr.Dataset(coords=self.coords))
+        self.samples = streamed_samples(reader, reader.spans(64 * BLOCK_BYTES), scaling, gaps=True)
 
     def blocks(self) -> Iterator[Tensor]:
         """The samples of some whole snapshots at a time, with NaN where values are missing."""
-        yield from map(self._samples.load, range(len(self._samples.edges) - 1))
+        yield from map(self.samples.load, range(len(self.samples.edges) - 1))
         self._stamp.check()

@@ -13,10 +13,10 @@ from flowmodes.files import atomic
 
 
 class Cache:
-    """Kept in memory, and in `folder` if there is one, for one store and its data settings."""
+    """Kept in memory, and in `folder` if there is one, for one study and its data settings."""
 
     def __init__(self, folder: Path | None, stamp: Stamp, settings: object) -> None:
-        self.folder = folder if stamp.path else None
+        self.folder = folder if stamp.on_disk else None
         self.kept: dict[str, dict[str, Any]] = {}
         self.key = hashlib.sha256(repr((settings, stamp.files)).encode()).hexdigest()[:16]
 

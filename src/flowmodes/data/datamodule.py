@@ -14,26 +14,28 @@ from flowmodes.checks import number, one_of, whole_number
 from flowmodes.data.cache import Cache
 from flowmodes.data.layout import Layout
 from flowmodes.data.loaders import Augment, Loaders
-from flowmodes.data.record import Record, other_data
 from flowmodes.data.samples import PIECE_VALUES, Samples, spread_evenly
-from flowmodes.data.splits import TRAIN
+from flowmodes.data.splits import TRAIN, VAL
+from flowmodes.data.study import Study, other_data
 from flowmodes.data.survey import Survey, scaled_samples, survey
 from flowmodes.data.symmetry import Symmetries
 from flowmodes.machine import MEGABYTE
+from flowmodes.metrics.cases import rows_by_case
 
 AUGMENTATIONS = ("mirror", "periodic")
 
 
 class FlowDataModule(Loaders):
-    """Serves a record's scaled fluctuations (sample, channel, *features).
+    """Serves a study's scaled fluctuations (sample, channel, *features).
 
-    A record under `memory_mb` is read once; a larger one is streamed in blocks. `cache` is a
-    folder for results shared with other runs. `saved` is the `state` of a run that is resumed.
+    Data under `memory_mb` is read once. More is streamed in blocks, as test cases always are.
+    `cache` is a folder for results shared with other runs. `saved` is the `state` of a run that is
+    resumed, and `start` that of a run whose scaling this one takes over.
     """
 
     def __init__(
         self,
-        record: Record,
+        study: Study,
         *,
         augment: Sequence[str],
         memory_mb: float,
@@ -41,24 +43,24 @@ class FlowDataModule(Loaders):
         seed: int,
         cache: Path | None = None,
         saved: dict[str, Any] | None = None,
+        start: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self.record = record = record.as_saved(saved) if saved else record
-        self.split, self.seed, self._saved = record.split, seed, saved
+        self.study, self.split, self.seed, self._earlier = study, study.split, seed, (saved, start)
         kinds = np.atleast_1d(augment or []).tolist()
         self._augment = [one_of("Each entry of data.augment", k, AUGMENTATIONS) for k in kinds]
         self.budget = number("data.memory_mb", memory_mb, 0.001) * MEGABYTE
-        self.streams = len(self.split) * record.reader.snapshot_bytes > self.budget
+        self.streams = study.held_out_from * study.reader.snapshot_bytes > self.budget
         self.batch_size = self._batch_size(batch_size)
-        # A resumed run may hold to a scaling that a new one would not find, so it shares nothing.
-        settings = record.settings, augment, self.streams
-        self.cache = Cache(None if saved else cache, record.stamp, settings)
+        # A run that holds to an earlier scaling shares nothing, since a new one may find another.
+        settings = study.settings, augment, self.streams
+        self.cache = Cache(None if saved or start else cache, study.stamp, settings)
         if saved and saved["fingerprint"] != self.survey.fingerprint:
             raise other_data("values")
 
     def state(self) -> dict[str, Any]:
         """What every checkpoint says of its data, as plain values and tensors."""
-        return self.survey.decisions() | {"record": self.record.state()}
+        return self.survey.decisions() | {"record": self.study.state()}
 
     @property
     def layout(self) -> Layout:
@@ -72,8 +74,8 @@ class FlowDataModule(Loaders):
     def _batch_size(self, wanted: int | str) -> int:
         if wanted != "auto":
             return whole_number("data.batch_size", wanted, 1)
-        values = math.prod(self.record.layout.shape)
-        count = int((self.split == TRAIN).sum()) * self.record.layout.samples_per_time
+        values = math.prod(self.study.layout.shape)
+        count = int((self.split == TRAIN).sum()) * self.study.layout.samples_per_time
         # 32, but more for many small samples, and as few as 8 for large ones.
         preferred = max(32, min(count // 100, PIECE_VALUES // 4 // values, 1024))
         preferred = min(preferred, max(8, 2 * PIECE_VALUES // values))
@@ -82,16 +84,16 @@ class FlowDataModule(Loaders):
 
     @cached_property
     def _read(self) -> tuple[Survey, Samples]:
-        reader, layout = self.record.reader, self.record.layout
-        spans, count = reader.spans(self.budget), len(self.split) * layout.samples_per_time
-        kept = None if self.streams else torch.empty(count, *layout.shape, dtype=torch.float32)
+        reader, layout = self.study.reader, self.study.layout
+        spans, count = reader.spans(self.budget), 0 if self.streams else self.study.held_out_from
+        kept = torch.empty(count * layout.samples_per_time, *layout.shape, dtype=torch.float32)
 
         def read() -> dict[str, Any]:
             try:
-                train = self.split == TRAIN
-                return survey(reader, spans, train, self._augment, kept, self._saved).state()
+                found = survey(reader, spans, self.split, self._augment, kept, *self._earlier)
+                return found.state()
             finally:
-                self.record.stamp.check()  # the true cause of whatever else went wrong
+                self.study.stamp.check()  # the true cause of whatever else went wrong
 
         found = Survey.from_state(self.cache.get("survey", read) if self.streams else read())
         reader.layout, reader.digests = found.symmetries.layout, found.digests
@@ -108,6 +110,17 @@ class FlowDataModule(Loaders):
     def rows(self, *splits: int) -> np.ndarray:
         chosen = np.repeat(np.isin(self.split, splits), self.layout.samples_per_time)
         return np.flatnonzero(chosen & ~self.survey.empty.numpy())
+
+    def case_rows(self) -> dict[str, np.ndarray]:
+        """Like `rows`, for each case as a whole."""
+        used, per_time = np.flatnonzero(~self.survey.empty.numpy()), self.layout.samples_per_time
+        return rows_by_case(used, self.study.cases, per_time)
+
+    def fitted_series(self, values: np.ndarray) -> list[np.ndarray]:
+        """From values (sample, ...) to each case's series (time, value) over train and val."""
+        series, fitted = values.reshape(len(self.split), -1), np.isin(self.split, [TRAIN, VAL])
+        cases = self.study.cases.values()
+        return [series[case][fitted[case]] for case in cases if fitted[case].any()]
 
     @property
     def copies(self) -> int:

@@ -42,10 +42,10 @@ class Loaders(LightningDataModule):
         """Up to `count` augmented training samples, zero where missing."""
         raise NotImplementedError
 
-    def _on_device(self, samples: Samples) -> Samples:
+    def _on_device(self, samples: Samples, rows: np.ndarray) -> Samples:
         """Keep data that fits on the GPU, so that no step waits for a copy."""
         device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
-        if device.type != "cuda" or len(samples.edges) > 2:
+        if device.type != "cuda" or rows[-1] >= samples.edges[1]:
             return samples
         values = samples.load(0)
         fits = values.nbytes < torch.cuda.mem_get_info(device)[0] / 4
@@ -54,7 +54,7 @@ class Loaders(LightningDataModule):
     def train_dataloader(self) -> ShuffledBatches:
         trainer, (samples, rows, augment) = self.trainer, self.training()
         return ShuffledBatches(
-            samples=self._on_device(samples),
+            samples=self._on_device(samples, rows),
             rows=rows,
             size=self.batch_size,
             buffer_rows=int(self.budget / 2 / (4 * math.prod(samples.shape))),

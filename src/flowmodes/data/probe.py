@@ -6,7 +6,7 @@ import numpy as np
 
 from flowmodes.data.grid import fold_channel
 from flowmodes.data.layout import Layout
-from flowmodes.data.reader import Reader
+from flowmodes.data.reader import Stored
 
 PROBE_POINTS, PROBE_TIMES = 2**13, 256
 
@@ -42,11 +42,11 @@ class Probe:
             self.rows = np.flatnonzero(np.isin(self.points[fold.axis], fold.rows)).tolist()
         self.blocks: list[np.ndarray] = []
 
-    def add(self, reader: Reader, span: range, stored: list[np.ndarray]) -> None:
+    def add(self, span: range, stored: list[Stored]) -> None:
         times = self.times[(self.times >= span.start) & (self.times < span.stop)] - span.start
         if len(times):
             index = np.ix_(times, *(self.points[axis] for axis in self.layout.axes))
-            self.blocks.append(np.stack(reader.unpacked([values[index] for values in stored])))
+            self.blocks.append(np.stack([each[index].unpacked() for each in stored]))
 
     def values(self) -> np.ndarray:
         """(channel, time, *axes) in the user's units, without the blank snapshots."""

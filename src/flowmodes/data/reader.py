@@ -1,8 +1,11 @@
-"""Reads snapshots from a store as samples, in blocks of whole chunks."""
+"""Reads snapshots from stores as samples, in blocks of whole chunks."""
 
 import math
 import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +14,7 @@ from torch import Tensor
 
 from flowmodes.data.chunks import reading
 from flowmodes.data.layout import Layout
+from flowmodes.data.record import Record
 from flowmodes.data.scratch import ScratchCopy, chunk_shape
 from flowmodes.data.store import CHANGED, check_lazy_arrays
 from flowmodes.errors import FlowmodesError
@@ -56,45 +60,81 @@ def _digest(values: np.ndarray) -> int:
     return zlib.crc32(data[whole:].data, zlib.crc32(sums.data))
 
 
-class Reader:
-    """The snapshots `times` of a dataset whose fields may still be packed."""
+@dataclass(frozen=True)
+class Stored:
+    """Some of a variable's values as they are stored, and the attributes that unpack them."""
 
-    def __init__(self, dataset: xr.Dataset, layout: Layout, times: np.ndarray) -> None:
-        check_lazy_arrays(dataset, layout.variables)
-        self.layout, self.times, dataset = layout, times, layout.our_names(dataset)
-        self.arrays = [dataset[name].variable for name in layout.variables]
+    values: np.ndarray
+    attrs: dict
+
+    def __getitem__(self, index: Any) -> "Stored":
+        return Stored(self.values[index], self.attrs)
+
+    def unpacked(self) -> np.ndarray:
+        """The true values, in float64."""
+        out = torch.empty(self.values.shape, dtype=torch.float64)
+        _unpack(self.values, self.attrs, torch.zeros((), dtype=torch.float64), 1, out)
+        return out.numpy()
+
+
+class Reader:
+    """The snapshots `times` of each record, one record after the other."""
+
+    def __init__(self, records: list[Record], layout: Layout, times: Sequence[np.ndarray]) -> None:
+        self.layout, self.times = layout, np.concatenate(times)
+        self.names, self.edges = [each.name for each in records], np.cumsum([0, *map(len, times)])
+        self.arrays: list[list[xr.Variable]] = []  # of each record, perhaps still packed
+        for record in records:
+            check_lazy_arrays(record.packed, layout.variables)
+            dataset = layout.our_names(record.packed)
+            self.arrays.append([dataset.variables[name] for name in layout.variables])
         self.digests: dict[str, int] = {}  # of every block that was read
-        self._copies: dict[str, ScratchCopy] = {}
+        self._copies: dict[tuple[int, str], ScratchCopy] = {}
         self.snapshot_bytes = 4 * layout.samples_per_time * math.prod(layout.shape)
 
     def spans(self, budget_bytes: float) -> list[range]:
-        """Cut the snapshots into blocks of whole chunks, unless one chunk is over the budget."""
-        first = self.arrays[0]
-        stored_bytes = 4 * len(self.arrays) * first.size // first.sizes["time"]
+        """Cut each record into blocks of whole chunks, unless one chunk is over the budget."""
+        return [
+            range(start + span.start, start + span.stop)
+            for case, start in enumerate(self.edges[:-1].tolist())
+            for span in self._spans(case, budget_bytes)
+        ]
+
+    def _spans(self, case: int, budget_bytes: float) -> list[range]:
+        arrays, times = self.arrays[case], self.times[self.edges[case] : self.edges[case + 1]]
+        first = arrays[0]
+        stored_bytes = 4 * len(arrays) * first.size // first.sizes["time"]
         # Blocks set the order of training, so a loaded Dataset keeps those of its store.
         chunk = first.encoding.get("preferred_chunks", {}).get("time", self._chunks(first)["time"])
         wanted = min(BLOCK_BYTES, budget_bytes / 8) // stored_bytes
         length = chunk * max(1, int(wanted // chunk))
         parts = math.ceil(length / max(1, budget_bytes / 2 // stored_bytes))
-        block = self.times // length * parts + self.times % length * parts // length
+        block = times // length * parts + times % length * parts // length
         cuts = np.flatnonzero(np.diff(block)) + 1
-        spans = [range(a, b) for a, b in pairwise([0, *cuts.tolist(), len(self.times)])]
-        for name, array in zip(self.layout.variables, self.arrays, strict=True):
-            chunks = self.times // self._chunks(array)["time"]
+        spans = [range(a, b) for a, b in pairwise([0, *cuts.tolist(), len(times)])]
+        for name, array in zip(self.layout.variables, arrays, strict=True):
+            chunks = times // self._chunks(array)["time"]
             decodes = sum(len(np.unique(chunks[span.start : span.stop])) for span in spans)
             if decodes > MOST_DECODES * len(np.unique(chunks)):
-                self._copies[name] = ScratchCopy(array, self._chunks(array), budget_bytes / 4)
+                self._copies[case, name] = ScratchCopy(array, self._chunks(array), budget_bytes / 4)
         return spans
 
     def _chunks(self, array: xr.Variable) -> dict[str, int]:
         return chunk_shape(array, self.layout.renamed)
 
-    def _read(self, name: str, array: xr.Variable, low: int, high: int) -> np.ndarray:
+    def _case(self, span: range) -> int:
+        return int(np.searchsorted(self.edges, span.start, "right")) - 1
+
+    def of_case(self, span: range) -> str:
+        """Words to follow a snapshot's number in a message."""
+        return f" of case {name}" if (name := self.names[self._case(span)]) else ""
+
+    def _read(self, span: range, name: str, array: xr.Variable, low: int, high: int) -> np.ndarray:
         """The values, which must be what they were whenever they were read before."""
-        key = f"{name} {low} {high}"
+        key = f"Snapshots {low} to {high - 1} of {name}{self.of_case(span)}"
         try:
-            with reading(f"Snapshots {low} to {high - 1} of {name}"):
-                copy = self._copies.get(name)
+            with reading(key):
+                copy = self._copies.get((self._case(span), name))
                 values = copy.read(low, high) if copy else array.isel(time=slice(low, high)).values
         except FlowmodesError as error:
             if key not in self.digests:
@@ -105,42 +145,34 @@ class Reader:
             raise FlowmodesError(CHANGED)
         return values
 
-    def _stored(self, name: str, array: xr.Variable, times: np.ndarray) -> np.ndarray:
+    def _stored(self, span: range, name: str, array: xr.Variable) -> np.ndarray:
+        times = self.times[span.start : span.stop]
         low, high = int(times.min()), int(times.max()) + 1
-        values = self._read(name, array, low, high)
+        values = self._read(span, name, array, low, high)
         if min(values.strides) < 0:  # a reversed axis of length one still counts as contiguous
             values = values.copy()
         values = values.transpose(array.get_axis_num(["time", *self.layout.axes]))
         return values if np.array_equal(times, np.arange(low, high)) else values[times - low]
 
-    def stored(self, span: range) -> list[np.ndarray]:
-        """(time, *axes) for each variable, as it is stored."""
-        times = self.times[span.start : span.stop]
-        named = zip(self.layout.variables, self.arrays, strict=True)
-        return [self._stored(name, array, times) for name, array in named]
-
-    def unpacked(self, stored: list[np.ndarray]) -> list[np.ndarray]:
-        """The true values, in float64, of some of each variable's stored ones."""
-        found = [np.empty(raw.shape) for raw in stored]
-        for array, raw, out in zip(self.arrays, stored, found, strict=True):
-            _unpack(
-                raw, array.attrs, torch.zeros((), dtype=torch.float64), 1, torch.from_numpy(out)
-            )
-        return found
+    def stored(self, span: range) -> list[Stored]:
+        """(time, *axes) for each variable."""
+        named = zip(self.layout.variables, self.arrays[self._case(span)], strict=True)
+        return [Stored(self._stored(span, name, array), array.attrs) for name, array in named]
 
     def centred(
-        self, stored: list[np.ndarray], centre: Tensor, unit: Tensor, out: Tensor | None = None
+        self, stored: list[Stored], centre: Tensor, unit: Tensor, out: Tensor | None = None
     ) -> Tensor:
         """Samples (sample, channel, *features), less `centre` and in `unit` (channel,)."""
-        layout, count = self.layout, len(stored[0])
+        layout, count = self.layout, len(stored[0].values)
         if out is None:
             out = torch.empty(count * layout.samples_per_time, *layout.shape, dtype=torch.float32)
         shaped = out.view(count, *layout.sample_shape, *layout.shape)
         odd = layout.reversed_by(layout.fold.axis) if layout.fold else {}
         centre = centre if layout.stations is None else centre + layout.stations
         centres = centre.unbind(-len(layout.shape))
-        for c, (name, array) in enumerate(zip(layout.variables, self.arrays, strict=True)):
-            target, raw = shaped.select(1 + len(layout.sample_axes), c), layout.arrange(stored[c])
+        for c, (name, array) in enumerate(zip(layout.variables, stored, strict=True)):
+            target = shaped.select(1 + len(layout.sample_axes), c)
+            raw = layout.arrange(array.values)
             if layout.fold and name in odd:
                 # The wall is the last sample axis.
                 sign = torch.tensor(layout.fold.directions).view(

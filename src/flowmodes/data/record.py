@@ -1,107 +1,80 @@
-"""A record: one store, with its layout, the times that are used, and their split."""
+"""A record: the snapshots of one case, not yet read."""
 
-import copy
-import zlib
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from flowmodes.data.layout import Layout
-from flowmodes.data.reader import Reader, missing_marks
-from flowmodes.data.splits import Split, select_times
-from flowmodes.data.store import CELL_SIZE, Source, Stamp, open_store
-from flowmodes.data.views import read_layout
+from flowmodes.data.case_axis import joined_cases
+from flowmodes.data.store import open_store
 from flowmodes.errors import FlowmodesError
 
 
-def other_data(part: str) -> FlowmodesError:
-    return FlowmodesError(
-        f"The data's content is not what this run was trained on: it differs in its {part}. "
-        "Give it the original data (data.path=STORE), or train a new run."
-    )
-
-
-def _checksum(values: np.ndarray) -> int:
-    kind = {"M": "M8[ns]", "m": "m8[ns]"}.get(values.dtype.kind, "f8")
-    numeric = values.dtype.kind in "iufMm"
-    text = values.astype(kind).tobytes() if numeric else repr(list(map(str, values))).encode()
-    return zlib.crc32(text)
-
-
-def _declared(layout: Layout) -> dict[str, Any]:
-    def axes(names: list[str]) -> list[str]:
-        return [layout.store_name(name) for name in names]
-
-    return {
-        "units": {name: labels.get("units") for name, labels in layout.variables.items()},
-        "order of axes": axes(layout.axes),
-        CELL_SIZE: CELL_SIZE in layout.grid.coords,
-        "`periodic`": axes(layout.periodic),
-        "`mirror`": axes(layout.mirror),
-        "`walls`": layout.walls,
-        "`re_tau`": layout.re_tau,
-    }
-
-
+@dataclass(frozen=True)
 class Record:
-    """`view` holds the arguments of `read_layout`."""
+    name: str  # of its case; empty for a record on its own
+    dataset: xr.Dataset
+    packed: xr.Dataset  # the same, with scale factors and fill values left unapplied
 
-    def __init__(
-        self,
-        source: Source,
-        split: Split,
-        time_range: Sequence[Any] | None,
-        stride: int,
-        **view: Any,
-    ) -> None:
-        self.source, self.settings = source, (split, time_range, stride, view)
-        self._open(zero_is_missing=False)
-
-    def _open(self, zero_is_missing: bool) -> None:
-        split, time_range, stride, view = self.settings
-        self._dataset = dataset = open_store(self.source, False, zero_is_missing)
-        self.stamp = Stamp(self.source)
-        self.layout = read_layout(dataset, **view)
-        times = select_times(dataset, time_range, stride)
-        self.time = dataset["time"].variable[times]
-        self.split, self.blocked = split.labels(len(times)), split.split == "blocked"
-        self._packed = open_store(self.source, True, zero_is_missing)
-        self.reader = Reader(self._packed, self.layout, times)
-        self._state: dict[str, Any] = {
-            "zero_is_missing": zero_is_missing,
-            "meaning": self._meaning(),
+    def numbers(self) -> dict[str, float]:
+        """Its numeric attributes and single-valued coordinates, such as Re."""
+        labels = {
+            name: coord.values.flat[0]
+            for name, coord in self.dataset.coords.items()
+            if coord.dims in ((), ("time",)) and name != "time" and len(set(coord.values.flat)) == 1
         }
-
-    def _meaning(self) -> dict[str, Any]:
-        """What the values mean, beyond what a saved layout tells."""
-        marks = [[float(m) for m in missing_marks(array.attrs)] for array in self.reader.arrays]
-        coords = self.layout.grid.coords.items()
         return {
-            "time axis": [_checksum(self.time.values), str(self.time.attrs.get("units"))],
-            "split": _checksum(self.split),
-            "mark of missing values": marks,
-            "choice of velocity components": self.layout.components,
-            "radial axis": self.layout.radial_axis,
-            "grid": {n: [a.attrs.get("units"), a.attrs.get("standard_name")] for n, a in coords},
+            str(name): float(value)
+            for name, value in (self.dataset.attrs | labels).items()
+            if isinstance(value, int | float | np.integer | np.floating)
+            and not isinstance(value, bool)
+            and math.isfinite(value)
         }
 
-    def state(self) -> dict[str, Any]:
-        return self._state
 
-    def as_saved(self, saved: dict[str, Any]) -> "Record":
-        """The record as a run has read it before, unless the store now means something else."""
-        record, layout = copy.copy(self), Layout.from_state(saved["layout"])
-        if saved["record"]["zero_is_missing"]:
-            record._open(zero_is_missing=True)
-        now = _declared(record.layout) | record._state["meaning"]
-        for part, value in (_declared(layout) | saved["record"]["meaning"]).items():
-            if now[part] != value:
-                raise other_data(part)
-        dataset = layout.our_names(record._dataset)
-        for name, coord in layout.grid.coords.items():
-            found = record.layout.grid.get(name, dataset.get(name))
-            if found is None or not np.array_equal(found, coord, equal_nan=True):
-                raise other_data(f"{name} coordinate")
-        record.layout, record.reader = layout, Reader(record._packed, layout, record.reader.times)
-        return record
+@contextmanager
+def naming(case: str) -> Iterator[None]:
+    """Errors say which case they concern."""
+    try:
+        yield
+    except FlowmodesError as error:
+        if not case:
+            raise
+        raise FlowmodesError(f"Case {case}: {error}") from error
+
+
+def open_records(
+    sources: dict[str, Any], case_axis: Any, directions: Any, zero_is_missing: bool = False
+) -> list[Record]:
+    """One for each of the `named_sources`, or for each of the cases that one holds."""
+    records = []
+    for name, source in sources.items():
+        with naming(name):
+            pair = [open_store(source, packed, zero_is_missing) for packed in (False, True)]
+            cases = joined_cases(pair[0], case_axis, directions)
+        records += [
+            Record(f"{name}/{case}" if name else case, *(each.isel(index) for each in pair))
+            for case, index in cases.items()
+        ] or [Record(name, *pair)]
+    return records
+
+
+def joined_time(records: list[Record], times: list[np.ndarray]) -> dict[str, xr.Variable]:
+    """The coordinates of these snapshots in a row: `time` and, with names, `case`."""
+    parts = [record.dataset["time"].values[t] for record, t in zip(records, times, strict=True)]
+    kinds = ["f" if part.dtype.kind in "iu" else part.dtype.kind for part in parts]
+    for record, kind in zip(records, kinds, strict=True):
+        if kind != kinds[0] and {kind, kinds[0]} & set("fmM"):
+            raise FlowmodesError(
+                f"Case {record.name}: its times are of another kind than those of "
+                f"{records[0].name}. Give all as numbers, or all as dates."
+            )
+    coords = {"time": xr.Variable("time", np.concatenate(parts), records[0].dataset["time"].attrs)}
+    if records[0].name:
+        names = np.array([record.name for record in records], object)
+        coords["case"] = xr.Variable("time", names.repeat(list(map(len, parts))))
+    return coords

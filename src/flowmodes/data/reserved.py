@@ -9,7 +9,7 @@ from flowmodes.errors import FlowmodesError
 _RESULTS = (
     "mode|pod_mode|pod_rank|spectrum|example|split_of_example|index_of_example|latents|split|"
     "active|energy|E_k|pod_E_k|pod_coefficients|pod_energy_percent|weight|stability|"
-    "non_gaussian"
+    "non_gaussian|case"
 )
 _PROFILE_RESULTS = (
     "((pod_)?(height|size)|separation|spanwise_minimum)(_plus)?|rho|group|in_group|variance|skewness|"

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -31,11 +31,10 @@ class Samples:
 
     def by_block(self, rows: np.ndarray) -> list[tuple[int, Tensor]]:
         """Each block that holds some of the ascending `rows`, and their places in it."""
-        cuts = pairwise(np.searchsorted(rows, self.edges))
+        cuts = np.searchsorted(rows, self.edges)
         return [
-            (block, torch.from_numpy(rows[a:b] - self.edges[block]))
-            for block, (a, b) in enumerate(cuts)
-            if b > a
+            (block, torch.from_numpy(rows[cuts[block] : cuts[block + 1]] - self.edges[block]))
+            for block in np.flatnonzero(np.diff(cuts)).tolist()
         ]
 
     def pieces(self, rows: np.ndarray, size: int | None = None) -> Iterator[Tensor]:
@@ -47,6 +46,11 @@ class Samples:
                 first, last = int(part[0]), int(part[-1])
                 contiguous = last - first + 1 == len(part)
                 yield values[first : last + 1] if contiguous else _take(values, part)
+
+    def reread(self, rows: np.ndarray) -> Callable[[], Iterator[Tensor]]:
+        """Starts passes over `pieces`. Rows of a single block are read only once."""
+        held = replace(self, load=lru_cache(1)(self.load))
+        return lambda: held.pieces(rows)
 
     def take(self, rows: np.ndarray) -> Tensor:
         # Copied one by one, since a view would keep its whole block alive.

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,9 @@ from xarray.backends import BackendArray, ZarrStore
 from xarray.core import indexing
 
 from flowmodes.data.chunks import TIME_NAMES, CheckedArray, check_chunks, masks_zero
+from flowmodes.data.sources import store_path, stores_in
 from flowmodes.errors import FlowmodesError
 
-SAMPLES = {
-    f"sample:{name}": Path(__file__).parent / "bundled" / f"{name}.zarr"
-    for name in ("urban", "channel", "pinball")
-}
 # An optional coordinate with the length, area or volume that each point stands for.
 CELL_SIZE = "cell_size"
 MAX_SNAPSHOT_VALUES = 2**31
@@ -35,10 +32,8 @@ CHANGED = (
 )
 
 Source = xr.Dataset | xr.DataArray | str | Path
-
-
-def store_path(source: str | Path) -> Path:
-    return SAMPLES.get(str(source)) or Path(source).expanduser()
+# A record, or the cases of a study: a list, a pattern or a folder of stores, or named records.
+Sources = Source | Sequence[Source] | Mapping[Any, Source]
 
 
 class _LazyArray(BackendArray):
@@ -110,14 +105,15 @@ def check_lazy_arrays(dataset: xr.Dataset, names: Iterable[str]) -> None:
 
 
 class Stamp:
-    """The size and age of each file of a store, to tell later whether they are still the same."""
+    """The size and age of each file of some stores, to tell later whether they are the same."""
 
-    def __init__(self, source: Source) -> None:
-        self.path = store_path(source) if isinstance(source, str | Path) else None
+    def __init__(self, *sources: Source) -> None:
+        self.paths = [store_path(source) for source in sources if isinstance(source, str | Path)]
+        self.on_disk = len(self.paths) == len(sources)
         self.files = self._files()
 
     def _files(self) -> list[tuple[str, int, int]]:
-        walk = os.walk(self.path) if self.path else []
+        walk = [step for path in self.paths for step in os.walk(path)]
         names = sorted(os.path.join(folder, name) for folder, _, files in walk for name in files)  # noqa: PTH118
         found = []
         for name in names:
@@ -178,6 +174,10 @@ def open_store(source: Source, packed: bool = False, zero_is_missing: bool = Fal
     elif isinstance(source, xr.Dataset):
         dataset = source
     elif isinstance(source, str | Path):
+        if stores := stores_in(source):
+            raise FlowmodesError(
+                f"{source} holds several cases. Open one of them, such as {stores[0].name}."
+            )
         dataset = open_zarr(source, packed, zero_is_missing=zero_is_missing)
     else:
         raise FlowmodesError(

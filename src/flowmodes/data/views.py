@@ -26,7 +26,7 @@ def _labels(array: xr.DataArray, *more: str) -> dict[str, str]:
     return {k: str(array.attrs[k]) for k in ("units", "long_name", *more) if k in array.attrs}
 
 
-def _declared(dataset: xr.Dataset, name: str, override: Any) -> list[Any]:
+def declared(dataset: xr.Dataset, name: str, override: Any) -> list[Any]:
     """A list from the config, else from the store's attribute of that name."""
     value = dataset.attrs.get(name, []) if override is None else override
     if isinstance(value, str):
@@ -35,16 +35,16 @@ def _declared(dataset: xr.Dataset, name: str, override: Any) -> list[Any]:
 
 
 def _declared_axes(dataset: xr.Dataset, name: str, override: Any, axes: list[str]) -> list[str]:
-    declared = [str(axis) for axis in _declared(dataset, name, override)]
-    for axis in declared if override is not None else []:
+    named = [str(axis) for axis in declared(dataset, name, override)]
+    for axis in named if override is not None else []:
         one_of(f"Each axis in data.{name}", axis, axes)
     # A plane cut from a volume may still carry the attributes of the volume.
-    return [axis for axis in declared if axis in axes]
+    return [axis for axis in named if axis in axes]
 
 
 def _declared_numbers(dataset: xr.Dataset, name: str, override: Any) -> list[float]:
     try:
-        return [float(value) for value in _declared(dataset, name, override)]
+        return [float(value) for value in declared(dataset, name, override)]
     except (TypeError, ValueError):
         raise FlowmodesError(f"data.{name}, or the store's `{name}`, must be numeric.") from None
 

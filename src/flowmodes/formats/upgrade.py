@@ -14,7 +14,7 @@ FORMAT_VERSION = 2
 # that default would change what the run does. The keys are config groups, or the names of classes.
 BEFORE_IT_WAS_ADDED: Config = {
     "optimizer": {"stall_steps": None},
-    "data": {"radial_axis": False},
+    "data": {"radial_axis": False, "case_axis": False},
     "Compact": {"core_first": 0},
     "IcaModel": {"search": "plain"},
 }
@@ -66,7 +66,7 @@ def read_config(file: Path) -> Config:
         raise FlowmodesError(
             f"{file} is damaged. Restore it from a copy, or train again."
         ) from None
-    return completed(config) | {"format_version": FORMAT_VERSION}
+    return {"init": None} | completed(config) | {"format_version": FORMAT_VERSION}
 
 
 def upgrade_checkpoint(content: dict[str, Any], file: Path) -> dict[str, Any]:

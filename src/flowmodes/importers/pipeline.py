@@ -36,11 +36,11 @@ from flowmodes.importers.record import (
 from flowmodes.importers.resample import Interpolation, onto_grid
 from flowmodes.importers.sources import find_files, protect
 from flowmodes.importers.staggered import centring
-from flowmodes.importers.summary import NOTES, TRAJECTORIES
+from flowmodes.importers.summary import NOTES
 from flowmodes.importers.timeline import Track, arrange, trajectories
 from flowmodes.importers.writer import StoreWriter
 
-_NOT_CARRIED = (NOTES, TRAJECTORIES, "coordinates")
+_NOT_CARRIED = (NOTES, "coordinates")
 _READ_AHEAD_BYTES = 2**25  # larger files are read one at a time
 Piece = tuple[Path, Snapshot]  # the fields of one instant that share a file and their points
 
@@ -245,7 +245,7 @@ def import_files(
         if len(runs) == 1:
             _write(draft, family, runs[min(runs)], parsed)
         else:
-            zarr.create_group(draft, attributes={TRAJECTORIES: names})
+            zarr.create_group(draft)
             for name, parts in zip(names, runs.values(), strict=True):
                 _write(draft / f"{name}.zarr", family, parts, parsed)
         # Something may have taken the name while the files were read.

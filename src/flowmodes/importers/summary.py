@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from flowmodes.data.store import CELL_SIZE, field_names, open_store, open_zarr, store_path
+from flowmodes.data.sources import stores_in
+from flowmodes.data.store import CELL_SIZE, field_names, open_store
 from flowmodes.data.variables import choose_variables, velocity_components
 from flowmodes.errors import FlowmodesError
 from flowmodes.importers.names import velocities
@@ -16,7 +17,6 @@ from flowmodes.importers.survey import EXTREME, Survey, Tally
 from flowmodes.quoting import quoted
 
 NOTES = "import_notes"
-TRAJECTORIES = "import_trajectories"  # on a group that holds a store for each
 # The figures of a larger store come from a sample, so that a summary fits a laptop.
 MAX_POINTS, MAX_VALUES = 2**25, 2**33
 
@@ -107,11 +107,12 @@ def _sample(fields: xr.Dataset, lead: xr.DataArray) -> xr.Dataset:
 
 
 def summarise(path: str | Path) -> str:
-    """Read a store once and describe it; of several trajectories, the first."""
+    """Read a store once and describe it; of several cases, the first."""
     rows = {"store": [str(path)]}
-    if runs := open_zarr(path).attrs.get(TRAJECTORIES):
-        path = store_path(path) / f"{runs[0]}.zarr"
-        rows["trajectories"] = [f"{len(runs):,}, a store each; what follows is of {path}"]
+    given, cases = path, stores_in(path)
+    if cases:
+        path = cases[0]
+        rows["cases"] = [f"{len(cases):,}, a store each; what follows is of {path}"]
     dataset = open_store(path)
     names = field_names(dataset)
     if not names or not dataset[names[0]].size:
@@ -168,4 +169,4 @@ def summarise(path: str | Path) -> str:
         for label, texts in rows.items()
         for number, text in enumerate(texts)
     ]
-    return "\n".join([*lines, "", "Train on it:", f"  {train_command(dataset, path)}"])
+    return "\n".join([*lines, "", "Train on it:", f"  {train_command(dataset, given)}"])

@@ -4,14 +4,23 @@ import numpy as np
 from scipy import fft
 
 
-def autocorrelation(series: np.ndarray) -> np.ndarray:
-    """The correlation at lags 0, 1, ... of (time, ...) series, pooled by their energy."""
+def _covariance(series: np.ndarray) -> np.ndarray:
     count = len(series)
     series = series.reshape(count, -1)
     length = fft.next_fast_len(2 * count)
     power = (np.abs(fft.rfft(series - series.mean(0), length, axis=0)) ** 2).sum(1, dtype=float)
-    covariance = fft.irfft(power, length)[:count]
-    return covariance / covariance[0] if covariance[0] > 0 else np.eye(1, count)[0]
+    return fft.irfft(power, length)[:count]
+
+
+def autocorrelation(*records: np.ndarray) -> np.ndarray:
+    """The correlation at lags 0, 1, ... of (time, ...) series, pooled by their energy.
+
+    No pair of snapshots comes from two records. There are as many lags as snapshots in all.
+    """
+    covariance = np.zeros(sum(map(len, records)))
+    for series in records:
+        covariance[: len(series)] += _covariance(series)
+    return covariance / covariance[0] if covariance[0] > 0 else np.eye(1, len(covariance))[0]
 
 
 def effective_count(correlation: np.ndarray) -> float:

@@ -1,5 +1,7 @@
 """E_k: the share of the fluctuation energy that a reconstruction keeps."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 from torch import Tensor
 
@@ -12,6 +14,17 @@ NOTHING_LEARNT = 0.1
 def sum_of_squares(x: Tensor, start_dim: int = 1) -> Tensor:
     """Sum x² over the axes from `start_dim` on, leaving out missing values."""
     return x.square().flatten(start_dim).nansum(-1)
+
+
+def energy_about_mean(pieces: Callable[[], Iterable[Tensor]]) -> np.ndarray:
+    """(sample,): each one's energy about the mean of them all. Each call starts a pass."""
+    total, count = 0, 0
+    for x in pieces():
+        total, count = total + x.nansum(0).double(), count + len(x) - x.isnan().sum(0)  # type: ignore[assignment]
+    if not isinstance(total, Tensor):
+        return np.zeros(0)
+    mean = (total / count).float()
+    return np.concatenate([sum_of_squares(x - mean).numpy() for x in pieces()])
 
 
 def counted(energy: np.ndarray) -> np.ndarray:

@@ -28,3 +28,21 @@ def pod_metrics(metrics: Metrics) -> Metrics:
 def judged_split(table: Any) -> str:
     """The split by which a sweep's runs are judged. Runs on the whole record have no val."""
     return "val" if table["E_k_val"].notna().any() else "train"
+
+
+def test_cases(metrics: Metrics) -> list[str]:
+    return [name for name, case in metrics.get("cases", {}).items() if case["split"] == "test"]
+
+
+def case_order(metrics: Metrics) -> tuple[str, list[str]]:
+    """The numeric attribute that tells the cases apart best, if any, and their names in its order.
+
+    Where several do, a Reynolds number comes first.
+    """
+    cases = {name: case["attributes"] for name, case in metrics["cases"].items()}
+    shared = [key for key in next(iter(cases.values())) if all(key in a for a in cases.values())]
+    counts = {key: len({each[key] for each in cases.values()}) for key in shared}
+    best = max(counts, key=lambda k: (counts[k], k.lower().startswith("re")), default="")
+    if counts.get(best, 0) < 2:
+        return "", list(cases)
+    return best, sorted(cases, key=lambda name: cases[name][best])

@@ -20,21 +20,25 @@ EFFECT_SAMPLES, EFFECT_VALUES = 256, 2**19
 
 @torch.no_grad()
 def rank_latents(
-    decode: Decode, pieces: Pieces, latents: Tensor, ranked: bool, active: Tensor | None = None
+    decode: Decode,
+    pieces: Pieces,
+    latents: Tensor,
+    order: list[int] | None,
+    active: Tensor | None = None,
 ) -> tuple[list[int], list[float]]:
     """The order of the latents, and E_k with the first 1, 2, ... of them.
 
-    Latents that are already `ranked` keep their order. Otherwise the `active` ones, by default
-    all, are ranked greedily, and the others follow.
+    Unless the `order` is given, the `active` ones, by default all, are ranked greedily, and the
+    others follow.
     """
-    everyone = list(range(latents.shape[1]))
-    free = [] if ranked else [i for i in everyone if active is None or active[i]]
+    everyone = order or list(range(latents.shape[1]))
+    free = [] if order else [i for i in everyone if active is None or active[i]]
     places, scores = greedy_ranking(
         lambda subsets: energies(decode, pieces, latents, [[free[i] for i in s] for s in subsets]),
         len(free),
     )
     order = [free[i] for i in places] + [i for i in everyone if i not in free]
-    rest = [order[: q + 1] for q in everyone[len(free) :]]
+    rest = [order[: q + 1] for q in range(len(free), len(order))]
     return order, scores + (energies(decode, pieces, latents, rest) if rest else [])
 
 

@@ -14,7 +14,7 @@ from flowmodes.data.coefficients import Coefficients
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.loaders import Loaders
 from flowmodes.data.scaling import Scaling
-from flowmodes.data.splits import VAL
+from flowmodes.data.splits import TRAIN, VAL
 from flowmodes.errors import FlowmodesError
 from flowmodes.linear.projection import project
 from flowmodes.metrics.scoring import Decode, Pieces
@@ -86,12 +86,22 @@ class Autoencoder(TrainedModel):
             for _ in range(self.stages)
         )
 
-    def prepare(self, data: FlowDataModule) -> None:
-        kind, d = self._network.target, self.latent_dim
+    def _meet(self, data: FlowDataModule) -> None:
         if not len(data.rows(VAL)):
             raise FlowmodesError(
                 "An autoencoder needs validation snapshots: raise data.val_fraction."
             )
+        if self.guards.surrogates == "auto":
+            weight = surrogate_weight(data, self.latent_dim)
+            self.guards.surrogates = self.hparams["loss"]["surrogates"] = weight
+
+    def start_over(self, data: FlowDataModule, origin: dict[str, Any]) -> None:
+        super().start_over(data, origin)
+        self._meet(data)
+
+    def prepare(self, data: FlowDataModule) -> None:
+        kind, d = self._network.target, self.latent_dim
+        self._meet(data)
         if self.layout.is_scattered and getattr(kind, "needs_grid", False):
             raise FlowmodesError(
                 "A CNN needs a grid, and this store holds scattered points. Use network=pod_mlp, "
@@ -101,9 +111,7 @@ class Autoencoder(TrainedModel):
             self.basis, chosen = kind.choose_basis(data, d, **self._network.settings)
             self.hparams["network"] |= chosen
             self._network.settings |= chosen
-        if self.guards.surrogates == "auto":
-            self.guards.surrogates = self.hparams["loss"]["surrogates"] = surrogate_weight(data, d)
-        gappy = data.survey.missing > FEW_MISSING * self.points * data.samples.edges[-1]
+        gappy = data.survey.missing_in_fit > FEW_MISSING * self.points * len(data.rows(TRAIN, VAL))
         if gappy and self._network.settings.get("core_first"):
             self._network.settings["core_first"] = self.hparams["network"]["core_first"] = 0
         self._make_networks()
@@ -119,7 +127,7 @@ class Autoencoder(TrainedModel):
         self._make_networks()
 
     def loaders(self, data: FlowDataModule) -> Loaders:
-        self.gaps = data.samples.gaps and self.basis is None
+        self.gaps = data.survey.missing_in_fit > 0 and self.basis is None
         return data if self.basis is None else Coefficients(data, self.basis.cpu())
 
     def as_batch(self, batch: Tensor) -> Tensor:
@@ -153,10 +161,14 @@ class Autoencoder(TrainedModel):
         """Whichever of the two can be subtracted from a batch."""
         return self.decode if self.basis is None else self.decode_batch
 
+    @property
+    def _is_testing(self) -> bool:
+        return bool(self._trainer and self.trainer.testing)
+
     def squared_error(self, output: Tensor, batch: Tensor) -> Tensor:
         """The mean over the points that have values."""
         count: Tensor | int = len(batch) * self.points
-        missing = batch.isnan() if self.gaps else None
+        missing = batch.isnan() if self.gaps or self._is_testing else None
         if missing is not None:
             count = (count - missing.sum()).clamp(min=1)
         mask = self.mask if batch.ndim > 2 else None

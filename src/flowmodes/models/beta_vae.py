@@ -63,9 +63,8 @@ class BetaVae(Autoencoder):
 
     @property
     def _pruning(self) -> bool:
-        return self.guards.pruning > 0 and self.progress.epoch < int(
-            PRUNING * self.progress.first_plan
-        )
+        early = self.progress.epoch < int(PRUNING * self.progress.first_plan)
+        return self.guards.pruning > 0 and early and not self.origin
 
     @property
     def _strong(self) -> Tensor:

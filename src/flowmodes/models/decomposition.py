@@ -2,7 +2,8 @@
 
 A new model is made from its settings, and `prepare` shows it the data. A Trainer or its own `fit`
 fits it, `conclude` ends that, and `rank` and `findings` give its results. A saved model is made
-from its settings too, but `resize` takes the place of `prepare`.
+from its settings too, but `resize` takes the place of `prepare`. For fine-tuning, `start_over`
+then shows it the new data.
 """
 
 import copy
@@ -65,6 +66,7 @@ class Decomposition(pl.LightningModule):
         super().__init__()
         self.layout, self.shape = layout, layout.shape
         self.data_state: dict[str, Any] = {}
+        self.origin: dict[str, Any] | None = None  # of a model that is fine-tuned
         self._seen: list[Assessment] = []
 
     def encode(self, x: Tensor) -> Tensor:
@@ -114,11 +116,18 @@ class Decomposition(pl.LightningModule):
         """The cheapest decoder with exact errors on these rows, and what to compare it with."""
         return self.decode, lambda: data.samples.pieces(rows, self.piece_size(data))
 
+    @property
+    def order(self) -> list[int] | None:
+        """That of the latents, unless they are to be ranked by energy."""
+        if self.origin:
+            return self.origin["ranking"]
+        return list(range(self.latent_dim)) if self.ranked else None
+
     def rank(
         self, data: FlowDataModule, rows: np.ndarray, latents: Tensor
     ) -> tuple[list[int], list[float]]:
         """The order of the latents on these rows, and E_k with the first 1, 2, ... of them."""
-        return rank_latents(*self.scoring(data, rows), latents, self.ranked, self.active(latents))
+        return rank_latents(*self.scoring(data, rows), latents, self.order, self.active(latents))
 
     def as_batch(self, batch: Tensor) -> Tensor:
         """Samples in the form in which the model computes its loss. A DataLoader may wrap them."""
@@ -221,14 +230,20 @@ def make_model(config: Config, data_state: dict[str, Any]) -> Decomposition:
     return model
 
 
-def restored_model(checkpoint: dict[str, Any], strict: bool = True) -> Decomposition:
-    with torch.random.fork_rng(devices=[]):
-        model = make_model(checkpoint["hyper_parameters"], checkpoint["data"])
-        model.resize(checkpoint["state_dict"])
+def restore(model: Decomposition, checkpoint: dict[str, Any], strict: bool = True) -> None:
+    model.resize(checkpoint["state_dict"])
     model.on_load_checkpoint(checkpoint)
     try:
         model.load_state_dict(checkpoint["state_dict"], strict)
     except RuntimeError as error:
-        name = type(model).__name__
-        raise FlowmodesError(f"The saved weights no longer fit {name} and its network.") from error
+        raise FlowmodesError(
+            f"The saved weights no longer fit {type(model).__name__} and its network. "
+            "Keep the settings that they were trained with."
+        ) from error
+
+
+def restored_model(checkpoint: dict[str, Any], strict: bool = True) -> Decomposition:
+    with torch.random.fork_rng(devices=[]):
+        model = make_model(checkpoint["hyper_parameters"], checkpoint["data"])
+        restore(model, checkpoint, strict)
     return model.float()

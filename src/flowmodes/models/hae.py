@@ -85,7 +85,8 @@ class HierarchicalAutoencoder(Autoencoder):
         # that first trains alone needs the layers around it as they began.
         if getattr(trained, "core_first", 0):
             trained, following = trained.dense, following.dense
-        following.load_state_dict(trained.state_dict())
+        if not self.origin:  # in fine-tuning, each has weights of its own
+            following.load_state_dict(trained.state_dict())
         self.stage, self.best = self.stage + 1, None
         self.progress = Progress.start(self.progress.plan)
         self.trainer.optimizers[0].state.clear()

@@ -56,7 +56,7 @@ class _Record:
 
 def _record(data: FlowDataModule, count: int) -> _Record:
     rows, profiles = data.rows(TRAIN), data.layout.is_profiles
-    if not (profiles and data.samples.gaps):
+    if not (profiles and data.survey.missing_in_fit):
         pod = whole_pod(data) if profiles else training_pod(data, count)
         return _Record(
             lambda: map(Tensor.numpy, data.training_matrix()), len(rows) * data.copies, pod
@@ -167,9 +167,9 @@ class IcaModel(LinearModel):
         spread = np.sqrt(pod.energies[:count])
         sources = short[:, :-1] @ torch.from_numpy(rotation / spread).float().T
         mixing = torch.from_numpy(np.pad(rotation * spread, [(0, 0), (0, 1)])).float()
-        return rank_latents(
-            lambda z, keep: only(z, keep) @ mixing, lambda: [short], sources, False
-        )[0]
+        return rank_latents(lambda z, keep: only(z, keep) @ mixing, lambda: [short], sources, None)[
+            0
+        ]
 
     def fit(self, data: FlowDataModule) -> None:
         generator = np.random.default_rng(self.seed)

@@ -41,6 +41,8 @@ class OrderedAutoencoder(Autoencoder):
 
     @torch.no_grad()
     def conclude(self, data: FlowDataModule) -> None:
+        if self.origin:  # the latents keep the old run's axes
+            return
         pieces = self.loaders(data).samples.pieces(data.rows(TRAIN, VAL), self.piece_size(data))
         latents = torch.cat([self.encode(x.to(self.device)) for x in pieces])
         raw = (latents @ self.cholesky.T + self.centre).cpu().double()

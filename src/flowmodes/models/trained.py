@@ -72,6 +72,12 @@ class TrainedModel(Decomposition):
     def configure_callbacks(self) -> list[Callback]:
         return [Epochs(), History(), BestWeights(), LearningCheck()]
 
+    def start_over(self, data: FlowDataModule, origin: dict[str, Any]) -> None:
+        """Keep the weights, and begin a new training on other data."""
+        self.origin, self.stage, self.progress = origin, 0, Progress.start(0)
+        self.best, self.history = None, []
+        self.train()
+
     def next_stage(self) -> bool:
         """Go on to the next network, if there is one."""
         return False
@@ -112,12 +118,14 @@ class TrainedModel(Decomposition):
             "progress": asdict(self.progress),
             "best": self.best,
             "history": self.history,
+            "origin": self.origin,
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         state = checkpoint["training"]
         self.stage, self.best, self.history = state["stage"], state["best"], state["history"]
         self.progress = Progress(**state["progress"])
+        self.origin = state.get("origin")
 
     def best_checkpoint(self) -> dict[str, Any]:
         checkpoint = super().best_checkpoint()

@@ -1,6 +1,6 @@
 """What went wrong in a run, why, and what to do about it."""
 
-from flowmodes.metrics.reading import Metrics, energy_key
+from flowmodes.metrics.reading import Metrics, energy_key, test_cases
 from flowmodes.settings import Config
 
 # How far E_k may lie under POD's, on test and on train, before that is worth a word.
@@ -45,13 +45,15 @@ def on_later_times(metrics: Metrics, config: Config) -> str:
     ours, pod = (each[energy_key(metrics)] for each in (metrics, metrics["pod"]))
     if ours["test"] is None or pod["test"] is None:
         return ""
-    found = []
+    found, new_cases = [], bool(test_cases(metrics))
     if config["trained"] and ours["test"] < pod["test"] - LATER_MARGIN:
-        found += ["On later times POD does better.", *_why_behind(metrics, config)]
+        found += [f"On {'the test cases' if new_cases else 'later times'} POD does better."]
+        found += _why_behind(metrics, config)
     if max(ours["test"], pod["test"]) < pod["train"] / 2:
+        cause = "the record is too short, or the flow drifts: later snapshots"
         found.append(
-            "Even POD keeps under half as much on test as on train, so the record is too short, "
-            "or the flow drifts: later snapshots hold patterns that training never saw."
+            "Even POD keeps under half as much on test as on train, so "
+            f"{'the test cases' if new_cases else cause} hold patterns that training never saw."
         )
     return " ".join(found)
 

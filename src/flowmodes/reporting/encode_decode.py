@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 import zarr
 
-from flowmodes.data.alignment import Snapshots
 from flowmodes.data.layout import Layout
-from flowmodes.data.store import open_zarr, storable, store_path
+from flowmodes.data.sources import store_path
+from flowmodes.data.store import open_zarr, storable
 from flowmodes.errors import FlowmodesError
 from flowmodes.files import atomic
 from flowmodes.reporting.targets import checked_target
@@ -44,7 +44,8 @@ def _write_blocks(
                 dtype=array.dtype,
                 fill_value=math.nan,
                 dimension_names=list(map(str, array.dims)),
-                attributes=array.attrs,
+                attributes=array.attrs
+                | ({"coordinates": "case"} if "case" in array.coords else {}),
             )
             for name, array in blank.data_vars.items()
         ]
@@ -54,13 +55,16 @@ def _write_blocks(
             start += len(block[0])
 
 
-def encode_store(run: Run, store: str | Path, out: str | Path, overwrite: bool = False) -> Path:
+def encode_store(
+    run: Run, store: str | Path, out: str | Path, overwrite: bool = False, case_axis: Any = None
+) -> dict[str, Any]:
+    """Write the latents, and return what `Run.score` would."""
     target = _store_target(out, overwrite, run, store)
-    snapshots = Snapshots(store, run.layout, run.scaling)
-    blank = run.blank_latents(snapshots.time)
-    blocks = ([block] for block in run.encode_blocks(snapshots))
+    scorer = run.scorer(run.snapshots(store, case_axis))
+    blank = run.blank_latents(scorer.snapshots.coords)
+    blocks = ([block] for block in run.encode_blocks(scorer.snapshots, scorer))
     _write_blocks(blank.to_dataset(), blocks, max(1, LATENT_CHUNK_VALUES // blank[0].size), target)
-    return target
+    return scorer.scores()
 
 
 def _open_latents(source: str | Path) -> xr.DataArray:

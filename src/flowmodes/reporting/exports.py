@@ -15,6 +15,7 @@ from flowmodes.checks import whole_number
 from flowmodes.data.layout import Layout
 from flowmodes.errors import FlowmodesError
 from flowmodes.files import atomic
+from flowmodes.metrics.cases import case_slices
 from flowmodes.names import mode_definition
 from flowmodes.reporting.plain import identifiers, plain_values
 from flowmodes.reporting.sweep_summary import as_text
@@ -83,7 +84,11 @@ def _write_csv(results: xr.Dataset, file: Path, _: Layout) -> None:
     latents = results["latents"]
     columns = {f"mode_{n}": latents.sel(mode=n, drop=True) for n in latents["mode"].values}
     splits = np.array(results["split"].attrs["flag_meanings"].split())[results["split"].values]
-    samples = xr.Dataset({"split": ("time", splits), **columns}).reset_coords(drop=True)
+    labels = {"split": ("time", splits)}
+    if all(case_slices(results)):
+        labels["case"] = ("time", np.array([as_text(name) for name in results["case"].values]))
+    columns = {name: column.reset_coords(drop=True) for name, column in columns.items()}
+    samples = xr.Dataset({**labels, **columns})
     table = samples.to_dataframe(latents.dims[:-1]).reset_index()
     if latents["time"].dtype.kind not in "iufmM":
         table["time"] = table["time"].map(as_text)

@@ -6,6 +6,7 @@ from functools import partial
 import yaml
 
 from flowmodes import plots
+from flowmodes.data.sources import described
 from flowmodes.metrics.reading import energy_key, ranked_energies
 from flowmodes.names import counted, is_pod, mode_definition, model_name
 from flowmodes.plots.energy import modes_for
@@ -170,7 +171,7 @@ def _latents_section(run: Run) -> Section:
 
 
 def _describe(run: Run) -> str:
-    layout, source = run.layout, run.config["data"]["path"] or "a Dataset in memory"
+    layout, source = run.layout, described(run.config["data"]["path"]) or "a Dataset in memory"
     grid = " × ".join(f"{layout.sizes[axis]:,} {axis}" for axis in layout.feature_axes)
     counts = ", ".join(f"{n:,} {split}" for split, n in run.metrics["data"]["snapshots"].items())
     return f"{', '.join(layout.variables)} on {grid} points, from {source}. Snapshots: {counts}."
@@ -179,8 +180,7 @@ def _describe(run: Run) -> str:
 def run_page(run: Run) -> Page:
     metrics = run.metrics
     record, record_cautions = record_section(run)
-    tables = [scores.score_rows(metrics)]
-    tables += [scores.variable_rows(metrics)] * (len(metrics["variables"]) > 1)
+    tables = scores.main_tables(metrics)
     channel = channel_figures(run)
     sections = [
         Section(

@@ -1,33 +1,28 @@
 """A run's scores and what they mean, in plain words. Needs no PyTorch."""
 
-import math
 import shlex
 import shutil
 import sys
 import textwrap
 from pathlib import Path
 
-from flowmodes.metrics.reading import Metrics, energy_key, pod_metrics, ranked_energies
+from flowmodes.metrics.reading import Metrics, energy_key, pod_metrics, ranked_energies, test_cases
 from flowmodes.names import counted, model_name
 from flowmodes.reporting.advice import cautions
+from flowmodes.reporting.case_tables import (
+    ABOUT_CASES,
+    SPLIT_NAMES,
+    about_fine_tuning,
+    case_rows,
+    fine_tuning_rows,
+)
 from flowmodes.reporting.symmetries import describe_symmetries
+from flowmodes.reporting.text import aligned, figure
 from flowmodes.runs.folder import RunFolder
 
-SPLIT_NAMES = ("train", "val", "test")
-FEW_SNAPSHOTS = 10
+FEW_SNAPSHOTS, PRINTED_CASES = 10, 20
 # Successive snapshots that correlate less than this count as independent.
 UNCORRELATED = 0.2
-
-
-def figure(value: float | None) -> str:
-    return "-" if value is None or math.isnan(value) else f"{value:.1f}"
-
-
-def aligned(rows: list[list[str]]) -> str:
-    """Columns of text: the first flush left, the others flush right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    padded = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
-    return "\n".join("  ".join(row).rstrip() for row in padded)
 
 
 def _beside_pod(metrics: Metrics) -> dict[str, Metrics]:
@@ -53,6 +48,14 @@ def variable_rows(metrics: Metrics) -> list[list[str]]:
         pairs = [f"{figure(ours['E_k'][s])} ({figure(pod['E_k'][s])})" for s in SPLIT_NAMES]
         rows.append([name, figure(ours["energy_percent"]), *pairs])
     return rows
+
+
+def main_tables(metrics: Metrics, most_cases: int | None = None) -> list[list[list[str]]]:
+    """The scores, and those of the cases, the fine-tuning and the variables where there are any."""
+    tables = [score_rows(metrics)]
+    tables += [case_rows(metrics, most_cases)] if "cases" in metrics else []
+    tables += [fine_tuning_rows(metrics)] if "init" in metrics else []
+    return tables + [variable_rows(metrics)] * (len(metrics["variables"]) > 1)
 
 
 def ranking_rows(metrics: Metrics, most: int = 12) -> list[list[str]]:
@@ -105,10 +108,10 @@ def _dependence(metrics: Metrics) -> str:
 def meaning(metrics: Metrics) -> list[str]:
     """Paragraphs on which question each score answers, and on the symmetries that were used."""
     data, sentences = metrics["data"], []
-    counts = data["snapshots"]
+    counts, uncorrelated = data["snapshots"], abs(data["successive_correlation"]) < UNCORRELATED
     if not counts["val"] and not counts["test"]:
         sentences.append("All snapshots were fitted, so E_k says how well the modes describe them.")
-    elif counts["val"] and counts["test"] and abs(data["successive_correlation"]) < UNCORRELATED:
+    elif counts["val"] and counts["test"] and uncorrelated and not test_cases(metrics):
         sentences.append(
             "Successive snapshots are uncorrelated, so val and test answer one question: "
             "how well the modes describe new snapshots."
@@ -121,13 +124,17 @@ def meaning(metrics: Metrics) -> list[str]:
                 "Val snapshots lie among the training ones, so val says how well the modes "
                 "compress this record."
             )
-        if counts["test"]:
-            sentences.append("Test is the end of the record: it says how they do on later times.")
+        if test_cases(metrics):
+            sentences.append("Test is whole cases: it says how they do on a case never seen.")
+        elif counts["test"]:
+            end = "each case" if "cases" in metrics else "the record"
+            sentences.append(f"Test is the end of {end}: it says how they do on later times.")
     if data["profiles"]:
         sentences.append("For single profiles, the first table's E_k is a ratio of sums.")
     if any(0 < count < FEW_SNAPSHOTS for count in counts.values()):
         sentences.append(f"* From fewer than {FEW_SNAPSHOTS} snapshots.")
-    paragraphs = [" ".join(sentences)]
+    paragraphs = [" ".join(sentences), ABOUT_CASES * ("cases" in metrics)]
+    paragraphs += [about_fine_tuning(metrics)] if "init" in metrics else []
     paragraphs += [_dependence(metrics)] if metrics["active"] > 1 else []
     paragraphs += [describe_symmetries(data["symmetries"])] if data.get("symmetries") else []
     return [paragraph for paragraph in paragraphs if paragraph]
@@ -146,8 +153,7 @@ def tensorboard_command(path: Path) -> str:
 
 def format_run(metrics: Metrics, folder: RunFolder) -> str:
     """What a finished run prints."""
-    tables = [score_rows(metrics), ranking_rows(metrics)]
-    tables += [variable_rows(metrics)] if len(metrics["variables"]) > 1 else []
+    tables = [*main_tables(metrics, PRINTED_CASES), ranking_rows(metrics)]
     text = [*pruning(metrics), *meaning(metrics), *cautions(metrics, folder.config())]
     if ica := metrics.get("ica"):
         error = ica["max_error_percent"]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from flowmodes.data.sources import described
 from flowmodes.names import model_name
 from flowmodes.plots.comparison import SYMBOLS
 from flowmodes.settings import Config, flatten, shown
@@ -20,7 +21,7 @@ Settings = dict[str, Any]
 
 def _flat(config: Config) -> Settings:
     skipped = INCIDENTAL if config.get("trained", True) else INCIDENTAL | FOR_NETWORKS
-    flat = flatten(config)
+    flat = flatten(config | {"data": config["data"] | {"path": described(config["data"]["path"])}})
     if flat.get("model.latent_dim") is None:  # the model finds its own
         flat.pop("model.latent_dim", None)
     return {

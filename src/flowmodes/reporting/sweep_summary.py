@@ -14,7 +14,8 @@ import pandas as pd
 from flowmodes.files import write_text
 from flowmodes.metrics.reading import energy_key, judged_split
 from flowmodes.reporting.advice import nothing_learnt, on_later_times
-from flowmodes.reporting.scores import SPLIT_NAMES, aligned, figure
+from flowmodes.reporting.case_tables import SPLIT_NAMES
+from flowmodes.reporting.text import aligned, figure
 from flowmodes.runs.folder import RunFolder
 
 ENERGIES = ["E_k_train", "E_k_val", "E_k_test", "pod_E_k_val", "pod_E_k_test"]

@@ -8,6 +8,7 @@ import xarray as xr
 
 from flowmodes.data.layout import Layout
 from flowmodes.errors import FlowmodesError
+from flowmodes.metrics.cases import case_slices
 from flowmodes.reporting.plain import identifiers, plain_values
 
 try:
@@ -84,6 +85,10 @@ def write_vtk(results: xr.Dataset, file: Path, layout: Layout) -> None:
         elif array.dims in (("time",), ("mode",)) and array.dtype.kind not in "OUT":
             values = plain_values(array)
             mesh.field_data[name] = values.astype(np.int8) if values.dtype == bool else values
+    if "time" in results.dims and all(cases := case_slices(results)):
+        lengths = [times.stop - times.start for times in cases.values()]
+        mesh.field_data["case"] = np.arange(len(cases)).repeat(lengths)
+        mesh.field_data["case_names"] = list(map(identifiers(cases).get, cases))
     # VTK logs a failed write, such as to a full disk, and returns as if all were well.
     with pv.vtk_verbosity("off"), pv.VtkErrorCatcher(send_to_logging=False) as log:
         mesh.save(file)

@@ -10,6 +10,7 @@ from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
 from flowmodes.callbacks.scores import log_mode_images
+from flowmodes.data.sources import described
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.run import Run
 from flowmodes.settings import Config, flatten, shown
@@ -36,7 +37,8 @@ def log_settings(folder: RunFolder, config: Config) -> None:
     """
     flat = flatten(config)
     kept = [key for key in flat if key.startswith("model.") and key != "model._target_"]
-    settings = {key: flat.get(key) for key in (*kept, "seed", "optimizer.lr", "data.path")}
+    settings = {key: flat.get(key) for key in (*kept, "seed", "optimizer.lr")}
+    settings["data.path"] = described(config["data"]["path"])
     settings["model"] = settings.pop("model.name")
     settings["network"] = flat.get("network.name", flat["network._target_"])
     settings |= config.get("job", {}).get("settings", {})

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from flowmodes.data.datamodule import FlowDataModule
-from flowmodes.data.store import Source, write_store
+from flowmodes.data.store import Sources, write_store
 from flowmodes.errors import FlowmodesError
 from flowmodes.formats import checkpoints
 from flowmodes.runs import settling
@@ -55,7 +55,7 @@ def fit(
     config: Config,
     ranks: Ranks,
     report: Callable[[Run], None],
-    source: Source | None = None,
+    source: Sources | None = None,
     cache: Path | None = None,
 ) -> Run:
     """Fit the model of `config` in `folder`, which the caller has locked."""

@@ -1,6 +1,5 @@
 """The content of metrics.json and modes.zarr."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,31 +12,26 @@ from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.splits import SPLITS, TEST, TRAIN, VAL
 from flowmodes.formats.upgrade import FORMAT_VERSION
 from flowmodes.metrics.autocorrelation import autocorrelation, effective_count
-from flowmodes.metrics.energy import counted, energy_percent, pooled_energy_percent
+from flowmodes.metrics.energy import counted, energy_percent
 from flowmodes.metrics.independence import (
     chance_determinant,
     correlation_determinant,
     largest_distance_correlation,
     largest_maximal_correlation,
 )
+from flowmodes.runs.case_scores import OwnMeans, by_split
 from flowmodes.runs.evaluation import Evaluation, Scored
+from flowmodes.runs.origin import since_origin
 
 
 def _scores(scored: Scored, energy: np.ndarray, data: FlowDataModule) -> dict[str, Any]:
     rows = {name: data.rows(split) for name, split in SPLITS.items()}
 
-    def by_split(
-        score: Callable[[np.ndarray, np.ndarray], float], channels: Any
-    ) -> dict[str, float]:
-        error, total = scored.error[:, channels].sum(1), energy[:, channels].sum(1)
-        return {name: score(error[chosen], total[chosen]) for name, chosen in rows.items()}
-
     latents = scored.latents[data.rows(TRAIN, VAL)]
     active = scored.model.active(latents).numpy()
     scores = {
         "active": int(active.sum()),
-        "E_k": by_split(energy_percent, slice(None)),
-        "E_k_pooled": by_split(pooled_energy_percent, slice(None)),
+        **by_split(scored.error, energy.sum(1), rows),
         "det_R": correlation_determinant(latents[:, latents.any(0)].numpy()),
         "det_R_active": correlation_determinant(latents.numpy()[:, active]),
         "distance_correlation": largest_distance_correlation(latents.numpy()[:, active]),
@@ -50,7 +44,10 @@ def _scores(scored: Scored, energy: np.ndarray, data: FlowDataModule) -> dict[st
         100 * energy[rows["train"]].sum(0, dtype=float) / energy[rows["train"]].sum(dtype=float)
     )
     scores["variables"] = {
-        name: {"energy_percent": float(shares[c]), "E_k": by_split(energy_percent, [c])}
+        name: {
+            "energy_percent": float(shares[c]),
+            **by_split(scored.error[:, [c]], energy[:, c], rows),
+        }
         for c, name in enumerate(data.layout.variables)
     }
     return scores
@@ -67,20 +64,27 @@ def _leading_pod_on_test(found: Evaluation, data: FlowDataModule) -> list[float]
 def summarise(found: Evaluation, data: FlowDataModule) -> dict[str, Any]:
     """The scores of the model and of POD, and what is needed to judge them."""
     layout, empty = data.layout, data.survey.empty.numpy()
-    per_time, seen = layout.samples_per_time, np.isin(data.split, [TRAIN, VAL])
+    per_time = layout.samples_per_time
     coefficients = np.where(empty[:, None], 0, found.coefficients)
-    correlation = autocorrelation(coefficients.reshape(len(seen), -1)[seen])
+    correlation = autocorrelation(*data.fitted_series(coefficients))
     independent = effective_count(correlation)
     energy = found.energy.sum(1)
-    ours = _scores(found.ours, found.energy, data)
+    ours, pod = (_scores(each, found.energy, data) for each in (found.ours, found.pod))
+    if all(data.study.cases) or found.ours.model.origin:
+        means = OwnMeans(data)
+        ours["own_mean"], pod["own_mean"] = map(means.by_split, (found.ours.error, found.pod.error))
+    if all(data.study.cases):
+        ours["cases"] = means.by_case(found.ours.error, found.pod.error)
+    if found.ours.model.origin:
+        ours["init"] = since_origin(found.ours.model.origin, found.ours.latents)
     return {
         "latent_dim": found.ours.model.latent_dim,
         **ours,
         "det_R_chance": chance_determinant(independent * per_time, ours["active"]),
-        "pod": {"latent_dim": found.pod.model.latent_dim, **_scores(found.pod, found.energy, data)},
+        "pod": {"latent_dim": found.pod.model.latent_dim, **pod},
         "pod_E_k_leading_test": _leading_pod_on_test(found, data),
         "data": {
-            "split": "blocked" if data.record.blocked else "random",
+            "split": "blocked" if data.study.blocked else "random",
             "profiles": layout.is_profiles,
             "snapshots": {n: len(np.unique(data.rows(s) // per_time)) for n, s in SPLITS.items()},
             "independent_snapshots": independent,
@@ -150,7 +154,7 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
             "weight": (layout.feature_axes, scaling.weight.amax(0).numpy()),
         },
         coords={
-            "time": xr.Variable("time", data.record.time.values, data.record.time.attrs),
+            **data.study.coords,
             "mode": np.arange(1, ours.model.latent_dim + 1),
             "pod_mode": np.arange(1, found.pod.model.latent_dim + 1),
             "split_of_example": ("example", [SPLITS[name] for name in examples]),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,13 +16,14 @@ from flowmodes.data.alignment import Snapshots
 from flowmodes.data.layout import Layout
 from flowmodes.data.samples import PIECE_VALUES
 from flowmodes.data.scaling import Scaling
-from flowmodes.data.store import Source, open_zarr
+from flowmodes.data.store import Sources, open_zarr
 from flowmodes.errors import FlowmodesError
 from flowmodes.formats import checkpoints
 from flowmodes.formats.upgrade import MODEL_SETTINGS
 from flowmodes.models.decomposition import Decomposition, restored_model
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.process import in_float32
+from flowmodes.runs.scoring import Scorer
 
 
 class Run:
@@ -64,40 +66,62 @@ class Run:
             model = restored_model(self._checkpoint | {"hyper_parameters": settings})
         return model.eval().requires_grad_(False)
 
-    def encode(self, data: Source) -> xr.DataArray:
+    def snapshots(self, data: Sources, case_axis: Any = None) -> Snapshots:
+        return Snapshots(data, self.layout, self.scaling, case_axis)
+
+    def encode(self, data: Sources, case_axis: Any = None) -> xr.DataArray:
         """Latents (time, *other sample axes, mode) of any snapshots on the run's grid.
 
-        They are NaN for a sample that is mostly missing, or infinite anywhere.
+        They are NaN for a sample that is mostly missing, or infinite anywhere. Several cases
+        follow one another, and the coordinate `case` tells them apart.
         """
-        snapshots = Snapshots(data, self.layout, self.scaling)
+        snapshots = self.snapshots(data, case_axis)
         # Small results kept between large blocks would fragment the heap until it held the record.
-        latents, start = self.blank_latents(snapshots.time).copy(), 0
+        latents, start = self.blank_latents(snapshots.coords).copy(), 0
         for block in self.encode_blocks(snapshots):
             latents.values[start : start + len(block)] = block
             start += len(block)
         return latents
 
-    def blank_latents(self, time: xr.Variable) -> xr.DataArray:
+    def score(self, data: Sources, case_axis: Any = None) -> dict[str, Any]:
+        """E_k of the run's modes on any snapshots on its grid, and under "pod" that of POD's."""
+        scorer = self.scorer(self.snapshots(data, case_axis))
+        for _ in self.encode_blocks(scorer.snapshots, scorer):
+            pass
+        return scorer.scores()
+
+    def scorer(self, snapshots: Snapshots) -> Scorer:
+        saved = np.stack([self.modes[f"pod_mode_{name}"] for name in self.layout.variables], 1)
+        modes = (torch.from_numpy(saved) * self.scaling.factor).nan_to_num(0).flatten(1)
+        return Scorer(snapshots, torch.nn.functional.normalize(modes).float())
+
+    def blank_latents(self, coords: dict[str, xr.Variable]) -> xr.DataArray:
         """The labels of `encode`'s result, on an array of NaN that takes no memory."""
         layout, modes = self.layout, self.modes["mode"].values
+        shape = len(coords["time"]), *layout.sample_shape, len(modes)
         return xr.DataArray(
-            np.broadcast_to(np.float32("nan"), (len(time), *layout.sample_shape, len(modes))),
+            np.broadcast_to(np.float32("nan"), shape),
             dims=["time", *layout.sample_axes, "mode"],
-            coords={"time": time, "mode": modes} | layout.coordinates(layout.sample_axes),
+            coords=coords | {"mode": modes} | layout.coordinates(layout.sample_axes),
             name="latents",
         )
 
-    def encode_blocks(self, snapshots: Snapshots) -> Iterator[np.ndarray]:
+    def encode_blocks(
+        self, snapshots: Snapshots, scorer: Scorer | None = None
+    ) -> Iterator[np.ndarray]:
         """The values of `encode`'s result, some snapshots at a time."""
         for block in snapshots.blocks():
             with in_float32():
-                latents = torch.cat([self._encoded(x) for x in block.split(self._piece)])
+                latents = torch.cat([self._encoded(x, scorer) for x in block.split(self._piece)])
             yield latents.view(-1, *self.layout.sample_shape, latents.shape[1]).numpy()
 
-    def _encoded(self, samples: torch.Tensor) -> torch.Tensor:
+    def _encoded(self, samples: torch.Tensor, scorer: Scorer | None) -> torch.Tensor:
         unusable = self.scaling.unusable(samples)
         samples[unusable] = 0
-        return self.model.encode(samples)[:, self._ranking].masked_fill(unusable[:, None], math.nan)
+        latents = self.model.encode(samples)
+        if scorer:
+            scorer.add(samples, self.model.decode(latents), unusable)
+        return latents[:, self._ranking].masked_fill(unusable[:, None], math.nan)
 
     def _labelled(self, latents: xr.DataArray | xr.Dataset | np.ndarray) -> xr.DataArray:
         if isinstance(latents, xr.Dataset) and "latents" in latents:

@@ -47,13 +47,13 @@ class Guards:
 
 def surrogate_weight(data: FlowDataModule, latent_dim: int) -> float:
     """The fewer independent samples a record has for each mode, the sooner it is memorised."""
-    pod, seen = training_pod(data, latent_dim), np.isin(data.split, [TRAIN, VAL])
+    pod = training_pod(data, latent_dim)
     modes, rows = torch.from_numpy(pod.modes[:SPARE_MODES]), data.rows(TRAIN, VAL)
     series = torch.zeros(data.samples.edges[-1], len(modes))
     series[rows] = torch.cat(
         [x.nan_to_num(0).flatten(1) @ modes.T for x in data.samples.pieces(rows)]
     )
-    times = effective_count(autocorrelation(series.numpy().reshape(len(seen), -1)[seen]))
+    times = effective_count(autocorrelation(*data.fitted_series(series.numpy())))
     # The participation ratio: n modes of equal energy give n.
     count = pod.total**2 / np.square(pod.energies[:SPARE_MODES]).sum()
     weight = SLOPE * (count / (times * data.layout.samples_per_time) - AMPLE)
