@@ -8,14 +8,12 @@ from pathlib import Path
 import pytest
 import torch
 from flows import QUIET_ARGS, SMALL_ARGS, command, fit, stored, waves
+from resuming import assert_identical, files, interrupt_at, weights
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import flowmodes
 from flowmodes import FlowmodesError, cli
-from flowmodes.formats.checkpoints import load as load_checkpoint
 from flowmodes.linear import pod
-from flowmodes.models.autoencoder import Autoencoder
-from flowmodes.runs import checkpoints
 from flowmodes.runs.folder import RunFolder
 
 SMALL = {"latent_dim": 2, "width": 16, "batch_size": 16}
@@ -29,34 +27,8 @@ def store(tmp_path_factory):
     )
 
 
-def weights(path):
-    return load_checkpoint(RunFolder(path).best)["state_dict"]
-
-
-def assert_identical(first, second):
-    torch.testing.assert_close(weights(first), weights(second), rtol=0, atol=0)
-    metrics = [RunFolder(path).metrics() | {"fit_seconds": 0} for path in (first, second)]
-    assert metrics[0] == metrics[1]
-
-
 def curve(path, tag):
     return [(e.step, e.value) for e in EventAccumulator(str(path)).Reload().Scalars(tag)]
-
-
-def files(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
-def interrupt_at(monkeypatch, epoch, index):
-    step = Autoencoder.training_step
-
-    def stopping(self, batch, batch_index):
-        if (self.current_epoch, batch_index) == (epoch, index):
-            raise KeyboardInterrupt
-        return step(self, batch, batch_index)
-
-    monkeypatch.setattr(Autoencoder, "training_step", stopping)
-    monkeypatch.setattr(checkpoints, "SAVE_SPACING", 0)
 
 
 @pytest.mark.parametrize(
