@@ -80,7 +80,8 @@ def test_awkward_names_and_sizes_reach_every_file(tmp_path):
     fields = decode_store(run, run.path / "modes.zarr", tmp_path / "fields.zarr")
     kept = flow.drop_isel(time=2)
     xr.testing.assert_allclose(open_store(fields).drop_isel(time=2), kept, rtol=0, atol=1e-28)
-    latents = open_store(encode_store(run, fields, tmp_path / "z.zarr")).latents
+    encode_store(run, fields, tmp_path / "z.zarr")
+    latents = open_store(tmp_path / "z.zarr").latents
     np.testing.assert_allclose(latents, run.modes.latents, atol=1e-3)
     for suffix in ("nc", "mat", "csv", "vtk"):
         export(run, tmp_path / f"modes.{suffix}")

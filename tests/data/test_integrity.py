@@ -103,7 +103,8 @@ def test_chunks_that_span_all_times_are_decoded_once(tmp_path, monkeypatch):
     streamed = whole_pod(path, tmp_path / "streamed", memory_mb=0.1)
     np.testing.assert_allclose(streamed.modes.energy, held.modes.energy, rtol=1e-4)
     monkeypatch.setattr("flowmodes.data.alignment.BLOCK_BYTES", 2**10)
-    latents = flowmodes.open_store(encode_store(held, path, tmp_path / "z.zarr")).latents
+    encode_store(held, path, tmp_path / "z.zarr")
+    latents = flowmodes.open_store(tmp_path / "z.zarr").latents
     np.testing.assert_allclose(latents, held.modes.latents, atol=1e-4)
     assert [count for key, count in keys.items() if key.startswith("v/c/")] == [2] * 6
 

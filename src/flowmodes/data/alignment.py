@@ -39,29 +39,32 @@ def _align(record: Record, layout: Layout, like: str) -> Record:
             f"The data is on another grid than {like}: {reason}. Interpolate it first."
         )
 
-    dataset, packed = record.dataset, record.packed
+    dataset = packed = record.packed
     if not dataset.sizes["time"]:
         raise FlowmodesError("The data has no snapshots.")
     dataset = layout.our_names(dataset)
     for name in choose_variables(dataset, list(layout.variables)):
-        axes = [str(dim) for dim in dataset[name].dims if dim != "time"]
+        axes = [str(dim) for dim in dataset.variables[name].dims if dim != "time"]
         if set(axes) != set(layout.axes):
             raise another_grid(
                 f"{name} has the axes {', '.join(axes)}, not {', '.join(layout.axes)}"
             )
-        units, trained = dataset[name].attrs.get("units"), layout.variables[name].get("units")
+        units, trained = (
+            dataset.variables[name].attrs.get("units"),
+            layout.variables[name].get("units"),
+        )
         if units and trained and str(units) != trained:
             raise FlowmodesError(f"{name} is in {units}, but in {trained} in {like}. Convert it.")
     for axis in layout.axes:
         if dataset.sizes[axis] != (size := layout.grid.sizes[axis]):
             raise another_grid(f"{axis} has {dataset.sizes[axis]} points, not {size}")
     for name in [*layout.axes, *positions(layout.grid, layout.radial_axis)]:
-        wanted = layout.grid[name]
-        if name not in dataset.variables or dataset[name].dtype.kind not in "iuf":
+        wanted, given = layout.grid.variables[name], dataset.variables.get(name)
+        if given is None or given.dtype.kind not in "iuf" or given.equals(wanted):
             continue
-        if set(dataset[name].dims) != set(wanted.dims):
+        if set(given.dims) != set(wanted.dims):
             raise another_grid(f"its {name} lies on other axes")
-        found = dataset[name].transpose(*wanted.dims).values.astype(float)
+        found = given.transpose(*wanted.dims).values.astype(float)
         is_axis = wanted.ndim == 1 and not layout.is_scattered
         if _same(found, wanted.values, is_axis):
             continue
@@ -91,7 +94,7 @@ class Snapshots:
         sources, self.layout = named_sources(source), layout
         records = open_records(sources, case_axis, list(map(layout.store_name, layout.axes)))
         self._stamp, records = Stamp(*sources.values()), aligned(records, layout, "the run")
-        times = [np.arange(record.dataset.sizes["time"]) for record in records]
+        times = [np.arange(record.packed.sizes["time"]) for record in records]
         self.coords, reader = joined_time(records, times), Reader(records, layout, times)
         self.cases = case_slices(xr.Dataset(coords=self.coords))
         self.samples = streamed_samples(reader, reader.spans(64 * BLOCK_BYTES), scaling, gaps=True)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from flowmodes.checks import one_of
 from flowmodes.data.sources import case_name
-from flowmodes.data.store import field_names
+from flowmodes.data.store import field_names, unpacked
 from flowmodes.errors import FlowmodesError
 
 _CASE = re.compile(r"cases?", re.IGNORECASE)
@@ -80,7 +80,7 @@ def _recorded_times(case: xr.Dataset, field: str) -> Any:
     array = case[field]
     space = [dim for dim in array.dims if dim != "time"]
     sample = array.isel({dim: slice(None, None, -(-case.sizes[dim] // 32)) for dim in space})
-    there = np.flatnonzero(sample.notnull().any(space).values)
+    there = np.flatnonzero(unpacked(sample.to_dataset())[field].notnull().any(space).values)
     if not len(there):
         return slice(None)
     times = case["time"].values[there]
@@ -104,7 +104,7 @@ def joined_cases(dataset: xr.Dataset, wanted: Any, directions: Any) -> Cases:
     fields = field_names(dataset)
     if wanted is False or not fields or not dataset.sizes["time"]:
         return {}
-    field = max(fields, key=lambda name: dataset[name].ndim)
+    field = max(fields, key=lambda name: dataset.variables[name].ndim)
     labels = [str(name) for name, array in dataset.variables.items() if array.dims == ("time",)]
     options = list(dict.fromkeys([*map(str, dataset[field].dims), *labels]))
     # A run's own axis of that name is no case axis.

@@ -6,6 +6,8 @@ Writers leave out a chunk that holds only the fill value, so a chunk's absence a
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from flowmodes.errors import FlowmodesError
 TIME_NAMES = ("time", "t", "times", "snapshot", "snapshots", "frame")
 # An absent chunk is believed where this share of the values that border it equal the fill value.
 BORDER_SHARE = 0.9
+AXIS_POINTS = 2**14
 
 Index = tuple[int, ...]
 
@@ -39,7 +42,7 @@ def _file(array: zarr.Array, index: Index) -> Path:
     return _folder(array) / array.metadata.encode_chunk_key(index)
 
 
-def _dims(array: zarr.Array) -> list[str]:
+def dim_names(array: zarr.Array) -> list[str]:
     names: Any = getattr(array.metadata, "dimension_names", None)
     return [str(name) for name in names or array.attrs.get("_ARRAY_DIMENSIONS") or ()]  # type: ignore[union-attr]
 
@@ -104,7 +107,7 @@ def _absent_in_another(array: zarr.Array, index: Index) -> bool:
 def _lost(array: zarr.Array, stored: np.ndarray) -> Index | None:
     """An absent chunk that cannot have held the fill value alone, as far as can be told."""
     absent = [tuple(index) for index in np.argwhere(~stored).tolist()]
-    dims, shape = _dims(array), array.shards or array.chunks
+    dims, shape = dim_names(array), array.shards or array.chunks
     if dims == [array.basename] and array.dtype.kind in "iuf":
         steps = np.diff(np.asarray(array[:], float))
         return None if (steps > 0).all() or (steps < 0).all() else absent[-1]
@@ -160,6 +163,23 @@ def check_chunks(array: zarr.Array) -> None:
             )
 
 
+@dataclass(frozen=True)
+class _Axis:
+    """A short array, known by its content: the cases of a study repeat their coordinates."""
+
+    content: tuple[str, bytes]
+    array: zarr.Array = field(compare=False)
+
+    @classmethod
+    def of(cls, array: zarr.Array) -> "_Axis":
+        file = _file(array, (0,))
+        return cls((repr(array.metadata), file.read_bytes() if file.exists() else b""), array)
+
+    @lru_cache(16)  # noqa: B019
+    def values(self) -> np.ndarray:
+        return np.asarray(self.array[:])
+
+
 class CheckedArray:
     """A Zarr array that is checked when it is first read, so that unused ones stop nothing."""
 
@@ -173,4 +193,6 @@ class CheckedArray:
             self.checked = True
         outer = isinstance(index, tuple) and any(isinstance(i, np.ndarray) for i in index)
         with reading(_folder(self.array)):
+            if self.array.ndim == 1 and self.array.nchunks == 1 and self.array.size <= AXIS_POINTS:
+                return np.array(_Axis.of(self.array).values()[index])
             return np.asarray((self.array.oindex if outer else self.array)[index])

@@ -106,7 +106,8 @@ class Layout:
 
     def our_names(self, dataset: xr.Dataset) -> xr.Dataset:
         there = {*dataset.dims, *dataset.variables}
-        return dataset.rename({old: new for old, new in self.renamed.items() if old in there})
+        names = {old: new for old, new in self.renamed.items() if old in there}
+        return dataset.rename(names) if names else dataset
 
     def arrange(self, values: np.ndarray) -> np.ndarray:
         """One variable, from (time, *axes) to (time, *sample_axes, *features)."""

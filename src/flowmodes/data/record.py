@@ -4,32 +4,36 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from flowmodes.data.case_axis import joined_cases
-from flowmodes.data.store import open_store
+from flowmodes.data.store import open_store, unpacked
 from flowmodes.errors import FlowmodesError
 
 
 @dataclass(frozen=True)
 class Record:
     name: str  # of its case; empty for a record on its own
-    dataset: xr.Dataset
-    packed: xr.Dataset  # the same, with scale factors and fill values left unapplied
+    packed: xr.Dataset  # its fields may still have scale factors and fill values to apply
+
+    @cached_property
+    def dataset(self) -> xr.Dataset:
+        return unpacked(self.packed)
 
     def numbers(self) -> dict[str, float]:
         """Its numeric attributes and single-valued coordinates, such as Re."""
         labels = {
             name: coord.values.flat[0]
-            for name, coord in self.dataset.coords.items()
+            for name, coord in self.packed.coords.items()
             if coord.dims in ((), ("time",)) and name != "time" and len(set(coord.values.flat)) == 1
         }
         return {
             str(name): float(value)
-            for name, value in (self.dataset.attrs | labels).items()
+            for name, value in (self.packed.attrs | labels).items()
             if isinstance(value, int | float | np.integer | np.floating)
             and not isinstance(value, bool)
             and math.isfinite(value)
@@ -54,18 +58,18 @@ def open_records(
     records = []
     for name, source in sources.items():
         with naming(name):
-            pair = [open_store(source, packed, zero_is_missing) for packed in (False, True)]
-            cases = joined_cases(pair[0], case_axis, directions)
+            packed = open_store(source, True, zero_is_missing)
+            cases = joined_cases(packed, case_axis, directions)
         records += [
-            Record(f"{name}/{case}" if name else case, *(each.isel(index) for each in pair))
+            Record(f"{name}/{case}" if name else case, packed.isel(index))
             for case, index in cases.items()
-        ] or [Record(name, *pair)]
+        ] or [Record(name, packed)]
     return records
 
 
 def joined_time(records: list[Record], times: list[np.ndarray]) -> dict[str, xr.Variable]:
     """The coordinates of these snapshots in a row: `time` and, with names, `case`."""
-    parts = [record.dataset["time"].values[t] for record, t in zip(records, times, strict=True)]
+    parts = [record.packed["time"].values[t] for record, t in zip(records, times, strict=True)]
     kinds = ["f" if part.dtype.kind in "iu" else part.dtype.kind for part in parts]
     for record, kind in zip(records, kinds, strict=True):
         if kind != kinds[0] and {kind, kinds[0]} & set("fmM"):
@@ -73,7 +77,7 @@ def joined_time(records: list[Record], times: list[np.ndarray]) -> dict[str, xr.
                 f"Case {record.name}: its times are of another kind than those of "
                 f"{records[0].name}. Give all as numbers, or all as dates."
             )
-    coords = {"time": xr.Variable("time", np.concatenate(parts), records[0].dataset["time"].attrs)}
+    coords = {"time": xr.Variable("time", np.concatenate(parts), records[0].packed["time"].attrs)}
     if records[0].name:
         names = np.array([record.name for record in records], object)
         coords["case"] = xr.Variable("time", names.repeat(list(map(len, parts))))

@@ -14,7 +14,7 @@ import zarr
 from xarray.backends import BackendArray, ZarrStore
 from xarray.core import indexing
 
-from flowmodes.data.chunks import TIME_NAMES, CheckedArray, check_chunks, masks_zero
+from flowmodes.data.chunks import TIME_NAMES, CheckedArray, check_chunks, dim_names, masks_zero
 from flowmodes.data.sources import store_path, stores_in
 from flowmodes.errors import FlowmodesError
 
@@ -50,8 +50,14 @@ class _CheckedStore(ZarrStore):
 
     zero_is_missing = False
 
+    def field_names(self) -> list[str]:
+        arrays = {name: dim_names(array) for name, array in self.arrays()}
+        return [
+            n for n, dims in arrays.items() if dims[1:] and {*map(str.lower, dims)} & {*TIME_NAMES}
+        ]
+
     def open_store_variable(self, name: str) -> xr.Variable:
-        variable, array = super().open_store_variable(name), self.zarr_group[name]
+        variable, array = super().open_store_variable(name), self.members[name]
         attrs = dict(variable.attrs)
         if masks_zero(array) and not self.zero_is_missing:
             attrs.pop("_FillValue", None)
@@ -68,17 +74,19 @@ def open_zarr(
     zero_is_missing: bool = False,
     **options: Any,
 ) -> xr.Dataset:
-    """Open a Zarr group lazily. `packed` leaves scale factors and fill values unapplied.
+    """Open a Zarr group lazily. `packed` leaves the fields' scales and fill values unapplied.
 
     `zero_is_missing` reads Zarr 2 as xarray does. `options` are those of `xarray.open_dataset`.
     """
     path = store_path(source)
     if not path.exists():
         raise FlowmodesError(f"There is no store at {path}. `flowmodes import` makes one.")
-    options = {"cache": False, "mask_and_scale": not packed, "decode_timedelta": False} | options
+    options = {"cache": False, "decode_timedelta": False} | options
     try:
         store = _CheckedStore.open_group(str(path), mode="r", group=group, consolidated=False)
         store.zero_is_missing = zero_is_missing
+        if packed:
+            options["mask_and_scale"] = dict.fromkeys(store.field_names(), False)
         try:
             dataset = xr.open_dataset(store, engine="store", **options)
         except ValueError:  # units such as "seconds since start" name no date
@@ -200,12 +208,16 @@ def open_store(source: Source, packed: bool = False, zero_is_missing: bool = Fal
     )
 
 
+def unpacked(dataset: xr.Dataset) -> xr.Dataset:
+    return xr.decode_cf(dataset, decode_times=False, decode_coords=False, decode_timedelta=False)
+
+
 def field_names(dataset: xr.Dataset) -> list[str]:
     """The real-valued variables that vary in time and space."""
-    bounds = {coord.attrs.get("bounds") for coord in dataset.coords.values()}
+    bounds = {coord.attrs.get("bounds") for coord in dataset.coords.variables.values()}
     return sorted(
         str(name)
-        for name, array in dataset.data_vars.items()
+        for name, array in dataset.data_vars.variables.items()
         if "time" in array.dims
         and array.ndim > 1
         and name not in bounds

@@ -68,10 +68,10 @@ def _shared_layout(training: list[Record], view: dict[str, Any]) -> Layout:
     """That of the first case, with only the symmetries that all of these declare."""
     first, *others = training
     with naming(first.name):
-        layout = read_layout(first.dataset, **view)
+        layout = read_layout(first.packed, **view)
     for record in others:
         for key in ("periodic", "mirror"):
-            theirs = list(map(str, declared(record.dataset, key, view[key])))
+            theirs = list(map(str, declared(record.packed, key, view[key])))
             kept = [axis for axis in getattr(layout, key) if layout.store_name(axis) in theirs]
             layout = replace(layout, **dict[str, Any]({key: kept}))
     return layout
@@ -81,7 +81,7 @@ def _check_alike(records: list[Record], layout: Layout, view: dict[str, Any]) ->
     """Refuse what differs between the cases, beyond what `aligned` sees."""
     first: dict[str, tuple[str, Any]] = {}
     for record in records:
-        dataset = record.dataset
+        dataset = record.packed
         with naming(record.name):
             names = choose_variables(dataset, view["variables"])
             found: dict[str, Any] = {"variables": ", ".join(sorted(names))}
@@ -151,7 +151,7 @@ class Study:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The record's snapshots that are used, and the split of each."""
         with naming(record.name):
-            times = select_times(record.dataset, time_range, stride)
+            times = select_times(record.packed, time_range, stride)
             if record.name in self.test_cases:
                 return times, np.full(len(times), TEST, np.int8)
             split = replace(split, test_fraction=0) if self.test_cases else split
@@ -187,7 +187,7 @@ class Study:
         for part, value in (_declared(before) | saved["record"]["meaning"]).items():
             if now[part] != value:
                 raise other_data(part)
-        dataset = before.our_names(self.records[0].dataset)
+        dataset = before.our_names(self.records[0].packed)
         for name, coord in before.grid.coords.items():
             found = self.layout.grid.get(name, dataset.get(name))
             if found is None or not np.array_equal(found, coord, equal_nan=True):
