@@ -9,7 +9,8 @@ from flowmodes.errors import FlowmodesError
 _RESULTS = (
     "mode|pod_mode|pod_rank|spectrum|example|split_of_example|index_of_example|latents|split|"
     "active|energy|E_k|pod_E_k|pod_coefficients|pod_energy_percent|weight|stability|"
-    "non_gaussian|case"
+    "non_gaussian|case|case_name|(case_)?peak_frequency|partner|halves_(overlap|similarity|mode)|"
+    "statistics_split|estimate|stress_pair|(stress|tke)(_kept)?|wavenumber(_spectrum)?"
 )
 _PROFILE_RESULTS = (
     "((pod_)?(height|size)|separation|spanwise_minimum)(_plus)?|rho|group|in_group|variance|skewness|"

@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from flowmodes.plots.comparison import pareto, seed_agreement, trends
+    from flowmodes.plots.dynamics import latent_series, latent_spectra, latents_by_case, portraits
     from flowmodes.plots.energy import energy_by_modes, energy_over_time, pod_spectrum, training
-    from flowmodes.plots.latents import correlation, latent_pdfs, latent_series, latent_spectra
+    from flowmodes.plots.latents import correlation, latent_pdfs
     from flowmodes.plots.record import halves, start_up
     from flowmodes.plots.spatial import fields, ranked_modes, reconstructions, traversals
 
 _HOMES = {
     "comparison": ("pareto", "seed_agreement", "trends"),
+    "dynamics": ("latent_series", "latent_spectra", "latents_by_case", "portraits"),
     "energy": ("energy_by_modes", "energy_over_time", "pod_spectrum", "training"),
-    "latents": ("correlation", "latent_pdfs", "latent_series", "latent_spectra"),
+    "latents": ("correlation", "latent_pdfs"),
     "record": ("halves", "start_up"),
     "spatial": ("fields", "ranked_modes", "reconstructions", "traversals"),
 }
@@ -31,8 +33,10 @@ __all__ = [
     "latent_pdfs",
     "latent_series",
     "latent_spectra",
+    "latents_by_case",
     "pareto",
     "pod_spectrum",
+    "portraits",
     "ranked_modes",
     "reconstructions",
     "seed_agreement",

@@ -20,7 +20,7 @@ from flowmodes.plots.style import (
     styled,
     subplots,
 )
-from flowmodes.plots.timeline import MOST_POINTS, per_snapshot, shade_splits, thinned, time_axis
+from flowmodes.plots.timeline import MOST_POINTS, Timeline, per_snapshot
 
 E_K = "$E_k$ [%]"
 DET_R = "det$_R$ [%]"
@@ -50,25 +50,24 @@ def energy_by_modes(runs: Runs) -> Figure:
 def energy_over_time(run: Results) -> Figure:
     """Each snapshot's E_k, and POD's, with the splits shaded."""
     figure, [[axes]] = subplots(height=2.3)
-    times, name = time_axis(run.modes["time"])
-    energy = run.modes["energy"]
+    line, energy = Timeline(run), run.modes["energy"]
     total = np.where(per_snapshot(energy) > 0, per_snapshot(energy), np.nan)
     # Planes and profiles count by their energy.
     ours, pod = (
         per_snapshot((run.modes[k] * energy).fillna(0)) / total for k in ("E_k", "pod_E_k")
     )
     own = literal(with_count(model_name(run.metrics), run.metrics))
-    axes.plot(*thinned(times, ours), color=BLUE, label=own)
+    line.plot(axes, ours, color=BLUE, label=own)
     if not is_pod(run.metrics):
         baseline = with_count("POD", run.metrics["pod"])
-        axes.plot(*thinned(times, pod), color=RED, linewidth=0.8, label=baseline)
+        line.plot(axes, pod, color=RED, linewidth=0.8, label=baseline)
     val = np.flatnonzero(split_names(run)[run.modes["split"].values] == "val")
     if run.metrics["data"]["split"] == "random" and 0 < len(val) <= MOST_POINTS:
-        axes.plot(times[val], ours[val], ".", color=BLACK, markersize=2, label="val")
-    shade_splits(axes, run)
+        axes.plot(line.places[val], ours[val], ".", color=BLACK, markersize=2, label="val")
+    line.mark(axes)
     # The E_k of a quiet snapshot can be far below zero.
     lowest = min(0, np.nanpercentile([*ours, *pod, 0], 0.5))
-    axes.set(xlabel=name, ylabel=E_K, ylim=(1.1 * lowest - 2, 102))
+    axes.set(ylabel=E_K, ylim=(1.1 * lowest - 2, 102))
     legend(figure, axes)
     return figure
 
@@ -88,7 +87,7 @@ def pod_spectrum(run: Results) -> Figure:
     ranks, marker = np.arange(len(shares)) + 1, "o" if len(shares) <= 40 else ""
     left.semilogy(ranks, shares, marker=marker)
     right.plot(ranks, shares.cumsum(), marker=marker)
-    left.set_ylabel("energy of the mode [%]")
+    left.set_ylabel("share of the energy on train [%]")
     right.set(ylabel="cumulative energy [%]", ylim=(0, 103))
     right.axhline(99, color=GREY, linewidth=0.5, linestyle=":")
     count = modes_for(run, 99)

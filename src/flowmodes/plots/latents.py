@@ -1,23 +1,20 @@
-"""The latents: their correlations, densities, time series and spectra."""
+"""The latents: their correlations and densities."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import welch
 
-from flowmodes.errors import FlowmodesError
 from flowmodes.plots.results import (
     Results,
     Runs,
     active_modes,
-    chosen_modes,
     fitted_latents,
-    mode_name,
+    fitted_splits,
     named,
 )
 from flowmodes.plots.style import (
@@ -27,17 +24,11 @@ from flowmodes.plots.style import (
     SEQUENTIAL,
     WIDTH,
     legend,
-    line_style,
-    literal,
     styled,
     subplots,
     wrapped,
 )
-from flowmodes.plots.timeline import shade_splits, thinned, time_axis, time_step
 
-MOST_SERIES = 64  # of a snapshot's planes or profiles, in a spectrum
-MIN_SPECTRUM_SNAPSHOTS = 32
-RESOLVED = 0.3  # the least correlation of successive snapshots in a time-resolved record
 BINS = 80
 
 
@@ -81,7 +72,7 @@ def correlation(runs: Runs) -> Figure:
         ticks = np.arange(0, count, math.ceil(count / 8))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_ticks(ticks + 1, numbers[ticks])
-    figure.colorbar(image, ax=figure.axes, label="|R|", shrink=0.8)
+    figure.colorbar(image, ax=figure.axes, label=f"|R| on {fitted_splits(run)}", shrink=0.8)
     return figure
 
 
@@ -117,56 +108,6 @@ def latent_pdfs(runs: Runs) -> Figure:
             axes.plot(*_density(values), linewidth=0.9, **style)
         axes.set_title(f"{wrapped(name, 24)}\n{active.sum()} of {len(active)} active")
         axes.set(xlabel="latent", ylim=(0, 1.05))
-    figure.supylabel("PDF / peak", size="medium")
+    figure.supylabel(f"PDF / peak, on {fitted_splits(run)}", size="medium")
     legend(figure, *figure.axes)
-    return figure
-
-
-@styled()
-def latent_series(run: Results, *, modes: int | Sequence[int] | None = None) -> Figure:
-    """Each active latent over time. For planes or profiles, those of the first one."""
-    numbers = chosen_modes(modes, run)
-    figure, grid = subplots(len(numbers), height=0.6 + 0.6 * len(numbers), sharey=True)
-    times, name = time_axis(run.modes["time"])
-    latents = run.modes["latents"].values
-    for number, [axes] in zip(numbers, grid, strict=True):
-        series = latents[..., number - 1].reshape(len(times), -1)[:, 0]
-        axes.plot(*thinned(times, series), color=BLUE, linewidth=0.8)
-        shade_splits(axes, run)
-        axes.set(xlabel=name, ylabel=mode_name(run, number).replace(", ", "\n"))
-        axes.xaxis.set_visible(axes is grid[-1, 0])
-    legend(figure, axes)
-    return figure
-
-
-def has_spectra(run: Results) -> bool:
-    """Whether the record is evenly sampled, time-resolved and long enough for spectra."""
-    return (
-        run.modes.sizes["time"] >= MIN_SPECTRUM_SNAPSHOTS
-        and time_step(run.modes["time"]) is not None
-        and (run.metrics["data"]["successive_correlation"] or 0) >= RESOLVED
-    )
-
-
-@styled()
-def latent_spectra(run: Results, *, modes: int | Sequence[int] | None = None) -> Figure:
-    """The power spectral density of each active latent, by Welch's method."""
-    if (sampling := time_step(run.modes["time"])) is None:
-        raise FlowmodesError("Spectra need evenly spaced snapshots, and this record's are not.")
-    (step, units), count = sampling, run.modes.sizes["time"]
-    figure, [[axes]] = subplots(height=2.8, width=0.85 * WIDTH)
-    latents = run.modes["latents"].values
-    segment = int(np.clip(count // 3, min(count, 64), 4096))
-    for index, number in enumerate(chosen_modes(modes, run)):
-        series = latents[..., number - 1].reshape(count, -1)
-        series = series[:, :: math.ceil(series.shape[1] / MOST_SERIES)].astype(float)
-        series = np.nan_to_num(series)  # a blank snapshot counts as no fluctuation
-        frequency, power = welch(series, 1 / step, nperseg=segment, axis=0)
-        style = line_style(index) | {"marker": "", "linewidth": 0.9}
-        axes.plot(
-            frequency[1:], power[1:].mean(1).clip(1e-30), label=mode_name(run, number), **style
-        )
-    axes.set(xscale="log", yscale="log", ylabel="power spectral density")
-    axes.set_xlabel("frequency" + (f" [{literal(units)}]" if units else ""))
-    legend(figure, axes)
     return figure

@@ -11,6 +11,7 @@ import xarray as xr
 from flowmodes.checks import one_of, whole_number
 from flowmodes.errors import FlowmodesError
 from flowmodes.metrics.reading import pod_metrics
+from flowmodes.metrics.waves import find_waves
 from flowmodes.names import counted, is_pod, model_name
 
 MOST_MODES = 10
@@ -86,6 +87,10 @@ def fitted_times(run: Results) -> np.ndarray:
     return np.flatnonzero(np.isin(split_names(run)[run.modes["split"].values], ["train", "val"]))
 
 
+def fitted_splits(run: Results) -> str:
+    return "train and val" if run.metrics["data"]["snapshots"]["val"] else "train"
+
+
 def fitted_latents(run: Results) -> np.ndarray:
     """(sample, mode): the latents of train and val, on which the scores rest."""
     latents = run.modes["latents"].values[fitted_times(run)]
@@ -94,6 +99,16 @@ def fitted_latents(run: Results) -> np.ndarray:
     if len(samples) > MOST_SAMPLES:
         samples = samples[np.random.default_rng(0).choice(len(samples), MOST_SAMPLES, False)]
     return samples.astype(np.float64)
+
+
+def waves(run: Results) -> xr.Dataset:
+    """What `find_waves` gives: as it was saved, or else from the latents."""
+    return run.modes if "peak_frequency" in run.modes else find_waves(run.modes)
+
+
+def wave_pairs(run: Results) -> list[tuple[int, int]]:
+    """The numbers of the modes that pair up as travelling waves."""
+    return [(a, int(b)) for a, b in enumerate(waves(run)["partner"].values, start=1) if a < b]
 
 
 def pod_baseline(run: Results) -> Saved:

@@ -1,45 +1,44 @@
-"""The time axis of a figure, whatever the record's time coordinate is."""
+"""The time axis of a figure, whatever the record's time coordinate is, and for several cases."""
+
+import math
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 
+from flowmodes.metrics.sampling import UNEVEN, frequency_units, numeric_time
+from flowmodes.plots.cases import Cases
 from flowmodes.plots.results import Results, split_names
 from flowmodes.plots.style import GREY, ORANGE, SKY, label
 
 MOST_POINTS = 3000
-UNEVEN = 0.02  # of the time step
+MOST_TICKS = 10
 SHADES = {"val": SKY, "test": ORANGE, "gap": GREY}
-
-
-def _seconds(time: xr.DataArray) -> xr.DataArray:
-    elapsed = (time.values - time.values[0]) / np.timedelta64(1, "s")
-    return xr.DataArray(elapsed, name="time", attrs={"units": "s"})
 
 
 def time_axis(time: xr.DataArray) -> tuple[np.ndarray, str]:
     """Where each snapshot goes, and the axis label."""
-    if time.dtype.kind == "m":
-        time = _seconds(time)
-    if time.dtype.kind == "M" or (time.dtype.kind in "iuf" and np.isfinite(time.values).all()):
+    if time.dtype.kind == "M":
         return time.values, label(time)
-    return np.arange(len(time)), "snapshot"
+    time = numeric_time(time)
+    return time.values, "snapshot" if time.attrs["units"] == "snapshot" else label(time)
 
 
 def time_step(time: xr.DataArray) -> tuple[float, str] | None:
     """The step of an evenly sampled record, with the unit of frequency."""
-    time = _seconds(time) if time.dtype.kind in "mM" else time
-    steps = np.diff(time_axis(time)[0].astype(float))
+    steps = np.diff(numeric_time(time).values)
     if not len(steps) or steps.mean() <= 0 or np.ptp(steps) > 2 * UNEVEN * steps.mean():
         return None
-    units = str(time.attrs.get("units", "")) if time.dtype.kind in "iuf" else "snapshot"
-    inverse = f"1/{units}" if units.isalpha() else f"1/({units})"
-    return float(steps.mean()), {"": "", "s": "Hz"}.get(units, inverse)
+    return float(steps.mean()), frequency_units(time)
 
 
-def thinned(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def thinned(
+    times: np.ndarray, values: np.ndarray, most: int = MOST_POINTS
+) -> tuple[np.ndarray, np.ndarray]:
     """A long series cut down to the extremes of each stretch, which draw the same line."""
-    size = 2 * len(values) // MOST_POINTS
+    size = 2 * len(values) // most
     if size < 4:
         return times, values
     whole = len(values) // size * size
@@ -49,21 +48,73 @@ def thinned(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return times[kept], values[kept]
 
 
-def shade_splits(axes: Axes, run: Results) -> None:
-    """Shade test, the gaps and a blocked val. A random val lies among the training snapshots."""
-    times = time_axis(run.modes["time"])[0]
-    splits = split_names(run)[run.modes["split"].values]
-    if run.metrics["data"]["split"] == "random":
-        splits = np.where(splits == "val", "train", splits)
-    starts = np.flatnonzero(np.append(True, splits[1:] != splits[:-1]))
-    inner = times[starts[1:] - 1] + (times[starts[1:]] - times[starts[1:] - 1]) / 2
-    bounds, seen = [times[0], *inner, times[-1]], set()
-    for split, low, high in zip(splits[starts], bounds, bounds[1:], strict=False):
-        if split in SHADES:
-            name = "" if split in seen else split
-            axes.axvspan(low, high, color=SHADES[split], alpha=0.2, linewidth=0, label=name)
-            seen.add(split)
-    axes.set_xmargin(0)
+class Timeline:
+    """A run's snapshots along an axis. Several cases lie side by side, and no line joins them."""
+
+    def __init__(self, run: Results) -> None:
+        self.run, self.cases = run, Cases(run)
+        self.places, self.name = time_axis(run.modes["time"])
+        if self.cases.several:
+            self.places, self.name = (
+                np.empty(len(self.places)),
+                "the snapshots of each case in turn",
+            )
+            start = 0
+            for part in self.cases.parts.values():
+                self.places[part] = start + np.arange(part.stop - part.start)
+                start += part.stop - part.start
+
+    def plot(self, axes: Axes, values: np.ndarray, by_case: bool = False, **style: Any) -> None:
+        """Draw a value for each snapshot. `by_case` gives each of several cases its colour."""
+        if not self.cases.several:
+            axes.plot(*thinned(self.places, values), **style)
+            return
+        most = max(4, MOST_POINTS // len(self.cases.parts))
+        parts = self.cases.parts.values()
+        lines = [np.column_stack(thinned(self.places[part], values[part], most)) for part in parts]
+        style |= {"color": self.cases.colours} if by_case else {}
+        axes.add_collection(LineCollection(lines, **style))
+        axes.autoscale_view()
+
+    def mark(self, axes: Axes, shade: bool = True) -> None:
+        """Label the axis, and shade test, the gaps and a blocked val."""
+        axes.set(xlabel=self.name, xmargin=0)
+        if shade:
+            self._shade(axes)
+        if self.cases.several:
+            parts = self.cases.parts
+            starts = [self.places[part.start] - 0.5 for part in parts.values()]
+            if len(parts) <= 3 * MOST_TICKS:
+                span = axes.get_xaxis_transform()
+                axes.vlines(starts[1:], 0, 1, "black", linewidth=0.5, transform=span)
+            # Evenly along the axis, so that the names of short cases do not run into each other.
+            ticks, names = [-math.inf], []
+            for name, part in parts.items():
+                if (middle := self.places[part].mean()) - ticks[-1] >= len(
+                    self.places
+                ) / MOST_TICKS:
+                    ticks.append(middle)
+                    names.append(self.cases.title(name, 11, "\n"))
+            axes.set_xticks(ticks[1:], names)
+
+    def _shade(self, axes: Axes) -> None:
+        splits = split_names(self.run)[self.run.modes["split"].values]
+        if self.run.metrics["data"]["split"] == "random":  # val lies among the training snapshots
+            splits = np.where(splits == "val", "train", splits)
+        spans: dict[str, list[tuple[float, float]]] = {}
+        for part in self.cases.parts.values():
+            places, own = np.asarray(axes.convert_xunits(self.places[part]), float), splits[part]
+            starts = np.flatnonzero(np.append(True, own[1:] != own[:-1]))
+            inner, margin = (
+                (places[starts[1:] - 1] + places[starts[1:]]) / 2,
+                self.cases.several / 2,
+            )
+            bounds = [places[0] - margin, *inner, places[-1] + margin]
+            for split, low, high in zip(own[starts], bounds, bounds[1:], strict=False):
+                spans.setdefault(split, []).append((low, high - low))
+        style: Any = {"alpha": 0.2, "linewidth": 0, "transform": axes.get_xaxis_transform()}
+        for split in filter(spans.__contains__, SHADES):
+            axes.broken_barh(spans[split], (0, 1), color=SHADES[split], label=split, **style)
 
 
 def per_snapshot(values: xr.DataArray) -> np.ndarray:

@@ -23,13 +23,14 @@ from flowmodes.reporting.targets import checked_target
 from flowmodes.runs.run import Run
 
 # modes.zarr keeps these for the report.
-REPORT_AXES = ["example", "pod_mode", "pod_rank", "spectrum"]
-REPORT_ARRAYS = ["energy", "pod_E_k"]
+REPORT_AXES = ["example", "pod_mode", "pod_rank", "spectrum", "halves_mode"]
+REPORT_ARRAYS = ["energy", "pod_E_k", "halves_overlap"]
 VTK_SUFFIXES = (".vtk", ".vtr", ".vts", ".vtu", ".vtp")
 
 
 def _results(run: Run) -> xr.Dataset:
-    results = run.modes.drop_dims(REPORT_AXES).drop_vars(REPORT_ARRAYS).drop_encoding()
+    results = run.modes.drop_dims(REPORT_AXES, errors="ignore")
+    results = results.drop_vars(REPORT_ARRAYS, errors="ignore").drop_encoding()
     results.attrs = {
         "model": run.metrics["model"],
         "source": f"flowmodes run {run.path.name}",

@@ -9,9 +9,9 @@ from flowmodes import plots
 from flowmodes.data.sources import described
 from flowmodes.metrics.reading import energy_key, ranked_energies
 from flowmodes.names import counted, is_pod, mode_definition, model_name
+from flowmodes.plots.dynamics import has_spectra
 from flowmodes.plots.energy import modes_for
 from flowmodes.plots.geometry import space_axes
-from flowmodes.plots.latents import has_spectra
 from flowmodes.plots.results import MOST_MODES, Results, active_modes, variables
 from flowmodes.reporting import scores
 from flowmodes.reporting.advice import cautions

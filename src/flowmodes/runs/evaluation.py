@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
+import xarray as xr
 from torch import Tensor
 
+from flowmodes.analysis.halves import Halves
 from flowmodes.analysis.pod import SPARE_MODES, training_pod
+from flowmodes.analysis.statistics import Statistics, Sums
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.splits import TEST, TRAIN, VAL
 from flowmodes.metrics.energy import energy_percent, sum_of_squares
@@ -37,6 +40,7 @@ class Evaluation:
     ours: Scored
     pod: Scored
     coefficients: np.ndarray  # (sample, mode): the leading POD coefficients, unscaled
+    statistics: xr.Dataset  # stresses, spectra and the overlap of the record's halves
 
 
 @contextmanager
@@ -50,11 +54,14 @@ def _without_tf32(model: Decomposition) -> Iterator[None]:
 class _Pass:
     """Gathers results for every sample of the record."""
 
-    def __init__(self, data: FlowDataModule) -> None:
+    def __init__(self, data: FlowDataModule, own_means: bool) -> None:
         self.data, self.found = data, dict[object, Tensor]()
+        self.statistics, self.halves = Statistics(data, own_means), Halves(data)
+        self.truth, self.sums = Sums(self.statistics), dict[Decomposition, Sums]()
 
     def run(self, models: list[Decomposition], spare: Tensor) -> None:
-        count, start = len(self.data.survey.empty), 0
+        count, start, first = len(self.data.survey.empty), 0, not self.found
+        self.sums |= {model: Sums(self.statistics) for model in models}
 
         def keep(key: object, values: Tensor) -> None:
             # Into one array each: small ones left among the large blocks would fragment the heap.
@@ -63,13 +70,18 @@ class _Pass:
             self.found[key][start : start + len(values)] = values
 
         for piece in self.data.samples.pieces(np.arange(count), models[0].piece_size(self.data)):
-            keep("energy", sum_of_squares(piece, 2))
-            keep("coefficients", piece.nan_to_num(0).flatten(1) @ spare.T)
+            if first:
+                keep("energy", sum_of_squares(piece, 2))
+                keep("coefficients", piece.nan_to_num(0).flatten(1) @ spare.T)
+                self.truth.add(start, piece, piece)
+                self.halves.add(start, piece)
             for model in models:
                 x = piece.to(model.device)
                 latents = model.encode(x)
                 keep((model, "latents"), latents)
-                keep((model, "error"), sum_of_squares(x - model.decode(latents), 2))
+                rebuilt = model.decode(latents)
+                keep((model, "error"), sum_of_squares(x - rebuilt, 2))
+                self.sums[model].add(start, rebuilt, piece)
                 if (errors := model.prefix_errors(x, latents)) is not None:
                     keep((model, "prefixes"), errors)
             start += len(piece)
@@ -91,10 +103,15 @@ class _Pass:
         return Scored(model, latents, self.found[model, "error"].numpy(), ranking, ranked, later)
 
 
+def has_own_means(model: Decomposition, data: FlowDataModule) -> bool:
+    """Whether the run's mean is not the data's own: it has several cases, or was fine-tuned."""
+    return bool(all(data.study.cases) or model.origin)
+
+
 @torch.no_grad()
 def evaluate(model: Decomposition, data: FlowDataModule) -> Evaluation:
     """POD gets as many modes as the model has active latents."""
-    d, record = model.latent_dim, _Pass(data)
+    d, record = model.latent_dim, _Pass(data, has_own_means(model, data))
     pod = training_pod(data, d)
     baseline = PodModel(data.layout, d).use(pod)
     spare = torch.from_numpy(pod.modes[: max(d, SPARE_MODES)])
@@ -105,4 +122,6 @@ def evaluate(model: Decomposition, data: FlowDataModule) -> Evaluation:
         baseline = PodModel(data.layout, max(active, 1)).use(pod)
         record.run([baseline], spare)
     energy, coefficients = (record.found[key].numpy() for key in ("energy", "coefficients"))
-    return Evaluation(energy, ours, record.scored(baseline), coefficients)
+    statistics = record.statistics.result([record.truth, record.sums[model], record.sums[baseline]])
+    statistics.update(record.halves.result())
+    return Evaluation(energy, ours, record.scored(baseline), coefficients, statistics)

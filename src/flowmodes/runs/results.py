@@ -19,8 +19,9 @@ from flowmodes.metrics.independence import (
     largest_distance_correlation,
     largest_maximal_correlation,
 )
+from flowmodes.metrics.waves import find_waves
 from flowmodes.runs.case_scores import OwnMeans, by_split
-from flowmodes.runs.evaluation import Evaluation, Scored
+from flowmodes.runs.evaluation import Evaluation, Scored, has_own_means
 from flowmodes.runs.origin import since_origin
 
 
@@ -70,7 +71,7 @@ def summarise(found: Evaluation, data: FlowDataModule) -> dict[str, Any]:
     independent = effective_count(correlation)
     energy = found.energy.sum(1)
     ours, pod = (_scores(each, found.energy, data) for each in (found.ours, found.pod))
-    if all(data.study.cases) or found.ours.model.origin:
+    if has_own_means(found.ours.model, data):
         means = OwnMeans(data)
         ours["own_mean"], pod["own_mean"] = map(means.by_split, (found.ours.error, found.pod.error))
     if all(data.study.cases):
@@ -164,7 +165,11 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
             ),
             **layout.coordinates(layout.sample_axes),
         },
-        attrs={"format_version": FORMAT_VERSION, "variables": list(layout.variables)},
+        attrs={
+            "format_version": FORMAT_VERSION,
+            "variables": list(layout.variables),
+            "velocity_components": [list(each) for each in layout.components.items()],
+        },
     )
     parts = [
         fields("mean", scaling.mean),
@@ -179,4 +184,8 @@ def modes_dataset(found: Evaluation, data: FlowDataModule) -> xr.Dataset:
         parts.append(xr.Dataset({f"station_mean_{name}": mean for name, mean in means}))
     # In a run of format 1, the store's own extra coordinates may have the names of results.
     parts = [part.drop_vars(list(series.data_vars), errors="ignore") for part in parts]
-    return xr.merge([series, *parts], compat="override", join="exact", combine_attrs="override")
+    modes = xr.merge([series, *parts], compat="override", join="exact", combine_attrs="override")
+    for more in (found.statistics, find_waves(modes).drop_vars("mode")):
+        if not set(more.variables) & set(modes.variables):
+            modes.update(more)
+    return modes

@@ -1,0 +1,231 @@
+"""What the latents do in time: their series, spectra and phase portraits, and case by case."""
+
+import math
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+from flowmodes.checks import one_of, whole_number
+from flowmodes.errors import FlowmodesError
+from flowmodes.metrics.frequency import MIN_SNAPSHOTS, PADDING, segment_for, spectra
+from flowmodes.metrics.sampling import bracketed, frequency_units, numeric_time
+from flowmodes.metrics.waves import series_by_case
+from flowmodes.plots.cases import ORDERED, Cases
+from flowmodes.plots.results import Results, chosen_modes, mode_name, wave_pairs, waves
+from flowmodes.plots.style import (
+    BLACK,
+    BLUE,
+    RED,
+    WIDTH,
+    label,
+    legend,
+    line_style,
+    literal,
+    styled,
+    subplots,
+)
+from flowmodes.plots.timeline import Timeline
+
+Modes = int | Sequence[int] | None
+RESOLVED = 0.3  # the least correlation of successive snapshots in a time-resolved record
+DECADES = 8  # of a spectrum, below its top
+MOST_SPECTRA = 24  # in a panel
+MOST_DOTS, MOST_PORTRAITS = 6000, 3
+
+
+def _grid(count: int, most: int, height: float, key: float) -> tuple[Figure, list[Axes]]:
+    """Panels in even rows of at most `most`, with `key` inches to spare on the right."""
+    rows = math.ceil(count / most)
+    columns = math.ceil(count / rows)
+    width = min(WIDTH, 2.3 * columns + 0.6 + key)
+    figure, grid = subplots(rows, columns, height=height * rows + 0.4, width=width)
+    for axes in grid.flat[count:]:
+        axes.remove()
+    return figure, list(grid.flat[:count])
+
+
+def first_series(run: Results) -> np.ndarray:
+    """(time, mode): the latents; of planes or profiles, those of each snapshot's first."""
+    latents = run.modes["latents"].values
+    return latents.reshape(len(latents), -1, latents.shape[-1])[:, 0]
+
+
+@styled()
+def latent_series(run: Results, *, modes: Modes = None) -> Figure:
+    """Each active latent over time. For planes or profiles, those of the first one."""
+    numbers, line, series = chosen_modes(modes, run), Timeline(run), first_series(run)
+    figure, grid = subplots(len(numbers), height=0.7 + 0.6 * len(numbers), sharey=True)
+    for number, [axes] in zip(numbers, grid, strict=True):
+        line.plot(axes, series[:, number - 1], by_case=True, color=BLUE, linewidth=0.8)
+        line.mark(axes)
+        axes.set_ylabel(mode_name(run, number).replace(", ", "\n"))
+        axes.xaxis.set_visible(axes is grid[-1, 0])
+    axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+    legend(figure, axes)
+    return figure
+
+
+def has_spectra(run: Results) -> bool:
+    """Whether the record is evenly sampled, time-resolved and long enough for spectra."""
+    resolved = (run.metrics["data"]["successive_correlation"] or 0) >= RESOLVED
+    peaked = np.isfinite(waves(run)["peak_frequency"]).any()
+    return bool(peaked or (resolved and series_by_case(run.modes["latents"])))
+
+
+def peaks_by_case(run: Results) -> dict[str, np.ndarray]:
+    """Each case's peak frequencies (mode,)."""
+    found = waves(run)
+    if "case_name" not in found.coords:
+        return {"": found["peak_frequency"].values}
+    return dict(zip(found["case_name"].values, found["case_peak_frequency"].values, strict=True))
+
+
+def peak_text(peaks: Sequence[float], units: str = "") -> str:
+    """One frequency, or the range of several; empty without any."""
+    known = [peak for peak in peaks if np.isfinite(peak)]
+    ends = dict.fromkeys(f"{end(known):.4g}" for end in (min, max) if known)
+    return f"{' to '.join(ends)} {units}".strip() if known else ""
+
+
+def _spectrum(step: float, series: np.ndarray, peak: float, segment: int | None) -> np.ndarray:
+    """(point, 2): the frequency and the density of one latent's series (repeat, time)."""
+    count = series.shape[-1]
+    usual = int(segment_for(count, peak * step if np.isfinite(peak) else 0.125))
+    frequency, [power] = spectra(series[None], min(segment or usual, count))
+    # Below one period to a segment there is only the window to see.
+    return np.column_stack([frequency / step, (power * step).clip(1e-30)])[PADDING:]
+
+
+@styled()
+def latent_spectra(run: Results, *, modes: Modes = None, segment: int | None = None) -> Figure:
+    """The power spectral density of each active latent by Welch's method, with its peak marked.
+
+    `segment` is the number of snapshots in each transform. Fewer give a smoother, coarser curve.
+    """
+    if not (series := series_by_case(run.modes["latents"])):
+        raise FlowmodesError(
+            f"Spectra need {MIN_SNAPSHOTS} or more evenly spaced snapshots in a row."
+        )
+    if segment is not None:
+        whole_number("segment", segment, 8, max(each.shape[-1] for _, each in series.values()))
+    numbers, cases, peaks = chosen_modes(modes, run), Cases(run), peaks_by_case(run)
+    colours = dict(zip(cases.parts, cases.colours, strict=True))
+    names = [name for name in cases.parts if name in series]
+    names = names[:: math.ceil(len(names) / MOST_SPECTRA)]
+    units = literal(frequency_units(run.modes["time"]), 24)
+    figure, panels = _grid(len(numbers), 3 if len(numbers) < 10 else 4, 1.4, 1.3 * cases.several)
+    everything = []
+    for index, axes in zip(np.array(numbers) - 1, panels, strict=True):
+        own = [peaks[name][index] for name in names]
+        curves = [
+            _spectrum(series[name][0], series[name][1][index], peak, segment)
+            for name, peak in zip(names, own, strict=True)
+        ]
+        axes.set(xscale="log", yscale="log")
+        axes.add_collection(LineCollection(curves, color=[*map(colours.get, names)], linewidth=0.8))
+        tops = [np.interp(peak, *curve.T) for peak, curve in zip(own, curves, strict=True)]
+        axes.plot(own, tops, ".", color=BLACK if cases.several else RED, markersize=3)
+        text = peak_text([each[index] for each in peaks.values()], units) or "no peak"
+        between = "\n" if cases.several or len(numbers) > 9 else ": "
+        axes.set_title(f"{mode_name(run, index + 1)}{between}{text}", y=1)
+        everything += curves
+    frequency, power = np.concatenate(everything).T
+    lowest = min(max(power.min(), power.max() / 10**DECADES), power.max() / 100)
+    columns = panels[0].get_gridspec().ncols  # type: ignore[union-attr]
+    for place, axes in enumerate(panels):
+        axes.set(xlim=(frequency.min(), frequency.max()), ylim=(lowest, 4 * power.max()))
+        wide = frequency.max() > 20 * frequency.min()
+        axes.xaxis.set_major_locator(LogLocator(subs=(1,) if wide else (1, 3), numticks=5))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_major_locator(LogLocator(numticks=4))
+        # Ticks are the dearest part of a panel, so only the outer ones have them.
+        for axis, outer in (
+            (axes.xaxis, place + columns >= len(panels)),
+            (axes.yaxis, not place % columns),
+        ):
+            axis.set_minor_locator(NullLocator())
+            axis.set_visible(outer)
+    figure.supxlabel(f"frequency{f' [{units}]' * bool(units)}, over all snapshots", size="medium")
+    per = f" [1/{bracketed(units)}]" * bool(units)
+    figure.supylabel(f"spectral density{per}", size="medium")
+    cases.key(figure)
+    return figure
+
+
+def portrait_pairs(run: Results) -> list[tuple[int, int]]:
+    """The leading modes two by two, with those of a wave together. An odd one joins the first."""
+    numbers, pairs = chosen_modes(None, run), wave_pairs(run)
+    rest = [n for n in numbers if not any(n in pair for pair in pairs)] * (len(numbers) > 1)
+    for a, b in zip_longest(rest[::2], rest[1::2]):
+        pairs.append((a, b) if b else (next(n for n in numbers if n != a), a))
+    return sorted(pairs, key=sum)[:MOST_PORTRAITS]
+
+
+@styled()
+def portraits(
+    run: Results, *, pairs: Sequence[Sequence[int]] | None = None, colour: str | None = None
+) -> Figure:
+    """One latent against another, for `pairs` of modes, coloured by "time" or by "case"."""
+    cases, series = Cases(run), first_series(run)
+    pairs = portrait_pairs(run) if pairs is None else pairs
+    if not len(pairs) or any(np.shape(pair) != (2,) for pair in pairs):
+        raise FlowmodesError("A portrait needs two modes, as in pairs=[(1, 2), (1, 3)].")
+    choices = ["case"] * cases.several + ["time"]
+    by_case = one_of("colour", colour or choices[0], choices) == "case"
+    time, colours = numeric_time(run.modes["time"]), np.empty((len(series), 4))
+    for part, each in zip(cases.parts.values(), cases.colours, strict=True):
+        colours[part] = each
+    # At random, since every n-th snapshot could fall on one phase of a cycle.
+    shown = np.sort(np.random.default_rng(0).permutation(len(series))[:MOST_DOTS])
+    style = {"c": colours[shown]} if by_case else {"c": time.values[shown], "cmap": ORDERED}
+    figure, panels = _grid(len(pairs), 3, 1.75, 1.3 if by_case else 0.6)
+    size = np.clip(4000 / len(shown), 1, 8)
+    for pair, axes in zip(pairs, panels, strict=True):
+        a, b = chosen_modes(pair, run)
+        across, up = series[shown, a - 1], series[shown, b - 1]
+        dots = axes.scatter(across, up, size, linewidths=0, rasterized=True, **style)
+        axes.set(xlabel=mode_name(run, a), ylabel=mode_name(run, b))
+        axes.locator_params(nbins=4, steps=[1, 2, 5, 10])
+        axes.set_aspect("equal", "datalim")
+    figure.suptitle("latents of all snapshots", size="medium")
+    if by_case:
+        cases.key(figure)
+    else:
+        figure.colorbar(dots, ax=panels, label=label(time))
+    return figure
+
+
+@styled()
+def latents_by_case(run: Results, *, modes: Modes = None) -> Figure:
+    """Each latent's mean, standard deviation and peak frequency against the cases' attribute."""
+    cases, latents, peaks = Cases(run), run.modes["latents"].values, peaks_by_case(run)
+    if not cases.several:
+        raise FlowmodesError("This run has a single record, and so no cases to compare.")
+    parts = [latents[part].reshape(-1, latents.shape[-1]) for part in cases.parts.values()]
+    units = literal(frequency_units(run.modes["time"]), 24)
+    quantities = {
+        "mean of the latent": [np.nanmean(part, 0) for part in parts],
+        "standard deviation": [np.nanstd(part, 0) for part in parts],
+        "peak frequency" + f" [{units}]" * bool(units): [peaks[name] for name in cases.parts],
+    }
+    tables = {name: np.array(rows) for name, rows in quantities.items() if np.isfinite(rows).any()}
+    figure, [row] = subplots(1, len(tables), height=2.3)
+    places, test = np.array([*cases.values.values()]), np.isin([*cases.parts], [*cases.test])
+    for axes, (name, table) in zip(row, tables.items(), strict=True):
+        for index, number in enumerate(chosen_modes(modes, run)):
+            style = line_style(index) | {"linewidth": 0.8 * bool(cases.attribute)}
+            style |= {"markersize": 1.5} if len(places) > 30 else {}
+            axes.plot(places, table[:, number - 1], label=mode_name(run, number), **style)
+            hollow = style | {"linewidth": 0, "markerfacecolor": "white", "markersize": 4.5}
+            axes.plot(places[test], table[test, number - 1], **hollow)
+        axes.set(xlabel=literal(cases.attribute or "case number"), ylabel=name)
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=not cases.attribute))
+    if test.any():
+        axes.plot([], [], "o", color=BLACK, markerfacecolor="white", label="test case")
+    legend(figure, axes)
+    return figure
