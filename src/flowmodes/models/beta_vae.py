@@ -57,6 +57,19 @@ class BetaVae(Autoencoder):
         super().prepare(data)
         self.hparams["model"] |= {name: getattr(self, name) for name in START}
 
+    def start_over(self, data: FlowDataModule, origin: dict[str, Any]) -> None:
+        super().start_over(data, origin | {"kept": self._strong})
+
+    @property
+    def _kept(self) -> Tensor:
+        """Fine-tuning spares the old run's latents, and gives only the others a second chance."""
+        return self.origin["kept"].to(self.device) if self.origin else self.use < 0
+
+    @property
+    def order(self) -> list[int] | None:
+        order, on = super().order, self._on.tolist()
+        return order and sorted(order, key=lambda latent: not on[latent])
+
     @property
     def _ramp(self) -> float:
         return self.progress.ramp(self.beta_warmup * self.progress.first_plan)
@@ -64,12 +77,12 @@ class BetaVae(Autoencoder):
     @property
     def _pruning(self) -> bool:
         early = self.progress.epoch < int(PRUNING * self.progress.first_plan)
-        return self.guards.pruning > 0 and early and not self.origin
+        return self.guards.pruning > 0 and early and not (self.origin and self.origin["kept"].all())
 
     @property
     def _strong(self) -> Tensor:
         # A network that is slow to start must not lose them all.
-        return self.use > WEAK * self.use.max().clamp(max=1)
+        return (self.use > WEAK * self.use.max().clamp(max=1)) | self._kept
 
     @property
     def _on(self) -> Tensor:
@@ -100,7 +113,8 @@ class BetaVae(Autoencoder):
         )
         if self._pruning:
             self._uses.append(mean.detach().square().mean(0))
-            weights += self.guards.pruning * torch.arange(self.latent_dim, device=self.device)
+            places = torch.arange(self.latent_dim, device=self.device)
+            weights += self.guards.pruning * places * ~self._kept
         if self.guards.prefixes:
             part = slice(math.ceil(len(batch) / 2))
             rebuilt = self.decode_batch(prefixes(mean[part], self._strong))

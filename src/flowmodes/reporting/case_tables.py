@@ -46,12 +46,12 @@ def fine_tuning_rows(metrics: Metrics) -> list[list[str]]:
 
 
 def about_fine_tuning(metrics: Metrics) -> str:
-    alike = ", ".join(map(figure, metrics["init"]["latent_correlation"][: metrics["active"]]))
+    alike = ", ".join(figure(r) for r in metrics["init"]["latent_correlation"] if r is not None)
     return (
         f"This run began from {metrics['init']['run']}, and keeps its mean, scale and order of "
         "modes. POD is fitted to the new snapshots about that same mean. In brackets is E_k about "
-        "the new data's own mean, which compares with a fresh fit's. On the new data, each latent "
-        f"correlates with its old self by {alike} percent."
+        "the new data's own mean, which compares with a fresh fit's. On the new data, the old latents "
+        f"correlate with the new ones by {alike} percent."
     )
 
 

@@ -34,12 +34,12 @@ def origin_of(
     return {"run": run, "ranking": ranking, "before": plain(before)} | old
 
 
-def since_origin(origin: dict[str, Any], latents: Tensor) -> dict[str, Any]:
+def since_origin(origin: dict[str, Any], latents: Tensor, ranking: list[int]) -> dict[str, Any]:
     """The entry `init` of metrics.json. `latents` are the new ones of every sample."""
     old, new = (z - z.mean(0) for z in (origin["latents"], latents[origin["rows"]]))
     correlation = 100 * (old * new).sum(0) / (old.norm(dim=0) * new.norm(dim=0))
     return {
         "run": origin["run"],
         "before": origin["before"],
-        "latent_correlation": correlation[origin["ranking"]].tolist(),
+        "latent_correlation": correlation[ranking].tolist(),
     }

@@ -77,7 +77,7 @@ def summarise(found: Evaluation, data: FlowDataModule) -> dict[str, Any]:
     if all(data.study.cases):
         ours["cases"] = means.by_case(found.ours.error, found.pod.error)
     if found.ours.model.origin:
-        ours["init"] = since_origin(found.ours.model.origin, found.ours.latents)
+        ours["init"] = since_origin(found.ours.model.origin, found.ours.latents, found.ours.ranking)
     return {
         "latent_dim": found.ours.model.latent_dim,
         **ours,
