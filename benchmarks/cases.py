@@ -49,9 +49,7 @@ def many(scratch, seed, count=200):
             subprocess.run([*command, *settings], check=True, capture_output=True)
             seconds.append(time.perf_counter() - began)
         one, several = seconds
-        print(
-            f"{2000 * repeats} snapshots: {one:.1f} s, as cases {several:.1f} s, {several / one:.2f}"
-        )
+        print(f"{2000 * repeats}: {one:.1f} s, as cases {several:.1f} s, {several / one:.2f}")
 
 
 def tuning(scratch, seed):

@@ -20,11 +20,10 @@ NEW = (1.3 * waves(50, (6, 8), seed=1) + 0.2).isel(y=slice(None, None, -1))
 
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
-    return fit(
-        OLD,
-        tmp_path_factory.mktemp("old"),
-        **SMALL | {"latent_dim": 8, "beta": 0.3, "max_epochs": 30},
-    )
+    """A single wave needs two of its four latents."""
+    wave = OLD.copy(data={"u": np.sin(6 * OLD.x - OLD.time + OLD.y).transpose(*OLD.u.dims)})
+    settings = {"latent_dim": 4, "lr": 2e-2, "batch_size": 8, "max_epochs": 25, "surrogates": 0}
+    return fit(wave, tmp_path_factory.mktemp("old"), **SMALL | settings)
 
 
 @pytest.mark.parametrize(
@@ -58,18 +57,22 @@ def test_it_starts_from_the_old_model_and_stands_alone(tmp_path, monkeypatch, se
     assert_identical(tuned.path, tmp_path / "broken")
 
 
-def test_the_command_takes_over_the_model_and_keeps_its_pruning(old, tmp_path, capsys):
+def test_the_command_takes_over_the_model_and_revives_latents_that_new_data_needs(
+    old, tmp_path, capsys
+):
     store = stored(NEW, tmp_path / "new.zarr")
-    arguments = [f"init={old.path}", "data=custom", f"data.path={store}", "trainer.max_epochs=3"]
+    arguments = [f"init={old.path}", "data=custom", f"data.path={store}", "trainer.max_epochs=10"]
     assert (
         cli.run(
-            ["train", *arguments, *QUIET_ARGS, "model.beta=2e-2", f"hydra.run.dir={tmp_path}/r"]
+            ["train", *arguments, *QUIET_ARGS, "model.beta=1e-2", f"hydra.run.dir={tmp_path}/r"]
         )
         == 0
     )
     run = flowmodes.load(tmp_path / "r")
-    assert (run.config["model"]["latent_dim"], run.config["model"]["beta"]) == (8, 2e-2)
-    assert old.metrics["active"] < 8 and not run.modes.latents[:, old.metrics["active"] :].any()
+    assert (run.config["model"]["latent_dim"], run.config["model"]["beta"]) == (4, 1e-2)
+    kept = old.metrics["active"]
+    assert kept == 2 and run.metrics["ranking"][:kept] == old.metrics["ranking"][:kept]
+    assert run.modes.active[:kept].all() and run.metrics["active"] > kept
     assert f"{run.metrics['init']['before']['E_k']['val']:.1f}" in capsys.readouterr().out
 
 
@@ -84,6 +87,7 @@ def test_what_cannot_be_taken_over_is_refused(old, tmp_path):
         (NEW, {"init": old, "model": "ae"}, "fine-tuning keeps it"),
         (NEW, {"init": old, "latent_dim": 5}, "keeps the latents"),
         (NEW, {"init": old, "width": 256}, "no longer fit"),
+        (NEW, {"init": old, "view": "profiles"}, "keeps the old run's data.view"),
         (NEW.isel(x=slice(4)), {"init": old}, "another grid than the run"),
     ]:
         with pytest.raises(FlowmodesError, match=reason):

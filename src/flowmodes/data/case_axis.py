@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from flowmodes.checks import one_of
-from flowmodes.data.sources import case_name
+from flowmodes.data.sources import case_name, check_count
 from flowmodes.data.store import field_names, unpacked
 from flowmodes.errors import FlowmodesError
 
@@ -75,6 +75,15 @@ def _interleaves(dataset: xr.Dataset) -> bool:
     return bool(np.mean(np.diff(stretch) != 0) > 0.4 and (long or np.mean(steps == 0) > 0.25))
 
 
+def refuse_interleaving(dataset: xr.Dataset) -> None:
+    if _interleaves(dataset):
+        raise FlowmodesError(
+            f"The times start again at snapshot {_restarts(dataset)[0]}, as if cases had been "
+            "joined. data.case_axis=time takes each stretch as a case, and "
+            "data.case_axis=false sorts them into one record."
+        )
+
+
 def _recorded_times(case: xr.Dataset, field: str) -> Any:
     """Without the blank snapshots that joining has added for the other cases' times."""
     array = case[field]
@@ -118,18 +127,14 @@ def joined_cases(dataset: xr.Dataset, wanted: Any, directions: Any) -> Cases:
                 f"Does the axis {doubtful} count cases, or is it a direction? For cases set "
                 f"data.case_axis={doubtful}, and for a direction data.case_axis=false."
             )
-        if _interleaves(dataset):
-            raise FlowmodesError(
-                f"The times start again at snapshot {_restarts(dataset)[0]}, as if cases had been "
-                "joined. data.case_axis=time takes each stretch as a case, and "
-                "data.case_axis=false sorts them into one record."
-            )
         return {}
     axis = one_of("data.case_axis", axis, options)
     if axis == "time":
+        check_count(len(_restarts(dataset)) + 1)
         edges = pairwise([0, *_restarts(dataset), dataset.sizes["time"]])
         return {f"case{i}": {"time": slice(*pair)} for i, pair in enumerate(edges, 1)}
     values = dataset[axis].values
+    check_count(len(set(values.flat)))
     if axis in labels:
         found = values[np.sort(np.unique(values, return_index=True)[1])]
         return _named(list(found), [{"time": np.flatnonzero(values == v)} for v in found], axis)

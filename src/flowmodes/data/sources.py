@@ -85,6 +85,11 @@ def _store_names(paths: list[Path]) -> list[str]:
     return [part.as_posix().removesuffix(".zarr") for part in parts]
 
 
+def check_count(cases: int) -> None:
+    if not 0 < cases <= MAX_CASES:
+        raise FlowmodesError(f"A study has from 1 to {MAX_CASES:,} cases, not {cases:,}.")
+
+
 def named_sources(source: Any) -> dict[str, Any]:
     """Each case's store or Dataset. A single one has no name."""
     if not _is_several(source) and not (is_path(source) and stores_in(source)):
@@ -100,15 +105,16 @@ def named_sources(source: Any) -> dict[str, Any]:
             raise FlowmodesError(f"The store {twice[0]} is given twice. Name each case once.")
         stored = iter(_store_names(paths))
         names = [next(stored) if is_path(s) else f"case{i}" for i, s in enumerate(sources, 1)]
-    if not 0 < len(names) <= MAX_CASES:
-        raise FlowmodesError(f"A study has from 1 to {MAX_CASES:,} cases, not {len(names):,}.")
+    check_count(len(names))
     if not all(names) or len(set(names)) < len(names):
         raise FlowmodesError(f"Each case needs a name of its own. These are {', '.join(names)}.")
     return dict(zip(names, sources, strict=True))
 
 
 def store_paths(source: Any) -> list[Path]:
-    return [store_path(each) for each in named_sources(source).values() if is_path(each)]
+    """Those of a config's `data.path`."""
+    several = source.values() if isinstance(source, Mapping) else source
+    return list(map(store_path, several if _is_several(source) else [source] * bool(source)))
 
 
 def described(path: Any) -> str | None:

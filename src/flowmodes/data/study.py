@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from flowmodes.data.alignment import aligned
+from flowmodes.data.case_axis import refuse_interleaving
 from flowmodes.data.layout import Layout
 from flowmodes.data.reader import Reader, missing_marks
 from flowmodes.data.record import Record, joined_time, naming, open_records
@@ -127,6 +128,9 @@ class Study:
         self.records = records = sorted(records, key=lambda each: each.name in self.test_cases)
         self.layout = own = _shared_layout(records[: len(records) - len(self.test_cases)], view)
         _check_alike(records, own, view)
+        for record in records if case_axis is None else []:
+            with naming(record.name):
+                refuse_interleaving(record.packed)
         self.blocked = split.split == "blocked"
         self.times, labels = zip(
             *(self._use(r, split, time_range, stride) for r in records), strict=True

@@ -1,8 +1,10 @@
 """Which figures of metrics.json and summary.csv the tables and plots show."""
 
+import re
 from typing import Any
 
 Metrics = dict[str, Any]
+REYNOLDS = re.compile(r"re(_.*|ynolds.*)?", re.IGNORECASE)
 
 
 def energy_key(metrics: Metrics) -> str:
@@ -37,12 +39,13 @@ def test_cases(metrics: Metrics) -> list[str]:
 def case_order(metrics: Metrics) -> tuple[str, list[str]]:
     """The numeric attribute that tells the cases apart best, if any, and their names in its order.
 
-    Where several do, a Reynolds number comes first.
+    A Reynolds number comes before any other.
     """
     cases = {name: case["attributes"] for name, case in metrics["cases"].items()}
     shared = [key for key in next(iter(cases.values())) if all(key in a for a in cases.values())]
     counts = {key: len({each[key] for each in cases.values()}) for key in shared}
-    best = max(counts, key=lambda k: (counts[k], k.lower().startswith("re")), default="")
-    if counts.get(best, 0) < 2:
+    varied = [key for key in shared if counts[key] > 1]
+    if not varied:
         return "", list(cases)
+    best = max(varied, key=lambda key: (bool(REYNOLDS.fullmatch(key)), counts[key]))
     return best, sorted(cases, key=lambda name: cases[name][best])

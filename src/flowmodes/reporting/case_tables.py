@@ -50,8 +50,8 @@ def about_fine_tuning(metrics: Metrics) -> str:
     return (
         f"This run began from {metrics['init']['run']}, and keeps its mean, scale and order of "
         "modes. POD is fitted to the new snapshots about that same mean. In brackets is E_k about "
-        "the new data's own mean, which compares with a fresh fit's. On the new data, the old latents "
-        f"correlate with the new ones by {alike} percent."
+        "the new data's own mean, which compares with a fresh fit's. On the new data, the old "
+        f"latents correlate with the new ones by {alike} percent."
     )
 
 
@@ -69,8 +69,11 @@ def format_score(score: Metrics, metrics: Metrics) -> str:
         "E_k is about the run's mean. `own mean` is about the mean of these snapshots, or of each "
         "case, and so gives no credit for a mean that differs from the run's."
     )
-    if score[key] is not None and score[key] < max(score["pod"][key] - 3, 0):
-        text += " The modes describe these snapshots badly, so do not rely on their latents."
+    if (kept := score[key]) is not None and kept < (metrics[key]["train"] or 0) / 2:
+        text += (
+            f" The modes keep under half as much here as the {figure(metrics[key]['train'])}% of "
+            "their training snapshots, so their latents say little about these."
+        )
     if score["missing_samples"]:
         text += f" {score['missing_samples']:,} mostly missing samples were left out."
     tables = [rows, *([[["case", "E_k, own mean (POD)"], *cases]] if cases else [])]

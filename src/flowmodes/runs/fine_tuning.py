@@ -9,7 +9,7 @@ from flowmodes.runs.folder import RunFolder
 from flowmodes.settings import Config, shipped
 
 SECTIONS = ("model", "network", "loss", "optimizer")
-# What makes the old run's samples, or belongs to its network's recipe.
+# What makes the old run's samples.
 VIEW = ("variables", "view", "y_plus", "wall_axis")
 DEFAULTS = {"model": "beta_vae", "network": "compact", "loss": "guarded", "optimizer": "adam"}
 SHARE_OF_STEPS = 1 / 3
@@ -68,8 +68,12 @@ def inherited(config: Config, given: Iterable[str]) -> Config:
     if (latents := config["model"].get("latent_dim")) != old["model"].get("latent_dim"):
         raise FlowmodesError(f"Fine-tuning keeps the latents of {folder.path}, so not {latents}.")
     for key in VIEW:
-        if f"data.{key}" not in given or key != "variables":
-            config["data"][key] = old["data"][key]
+        mine, theirs = config["data"][key], old["data"][key]
+        if mine not in (theirs, shipped("data")["custom"][key]):
+            raise FlowmodesError(
+                f"Fine-tuning keeps the old run's data.{key}={theirs}, not {mine}."
+            )
+        config["data"][key] = theirs
     if "trainer.num_sanity_val_steps" not in given:
         config["trainer"]["num_sanity_val_steps"] = -1  # the old weights win unless beaten on val
     return config
