@@ -1,4 +1,5 @@
 defaults:
+  - _job
   - _self_
   - data: urban
   - trainer: default
@@ -13,18 +14,9 @@ defaults:
   - override hydra/hydra_logging: none
 
 init: null # a run to fine-tune: this one starts from its weights, mean and scale
-seed: 0
-threads: auto
-report: true # write report.html
 objective: E_k.val # the figure of metrics.json that a sweeper plug-in gets
 
 hydra:
-  output_subdir: null
-  run:
-    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${flowmodes.suffix:}
-  sweep:
-    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${flowmodes.suffix:}
-    subdir: ${flowmodes.job_name:${hydra.job.override_dirname}}
   help:
     template: |
       usage: flowmodes train [-m] [--config-dir DIR] [KEY=VALUE ...]

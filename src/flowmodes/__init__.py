@@ -6,11 +6,34 @@ from typing import TYPE_CHECKING, Any
 from flowmodes.errors import FlowmodesError
 
 if TYPE_CHECKING:
-    from flowmodes.api import Run, build, fit, load, resume
+    from flowmodes.api import (
+        Estimator,
+        Forecaster,
+        Run,
+        build,
+        fit,
+        fit_estimator,
+        fit_forecaster,
+        load,
+        resume,
+    )
     from flowmodes.data.store import open_store
     from flowmodes.importers.pipeline import import_files
 
-__all__ = ["FlowmodesError", "Run", "build", "fit", "import_files", "load", "open_store", "resume"]
+__all__ = [
+    "Estimator",
+    "FlowmodesError",
+    "Forecaster",
+    "Run",
+    "build",
+    "fit",
+    "fit_estimator",
+    "fit_forecaster",
+    "import_files",
+    "load",
+    "open_store",
+    "resume",
+]
 
 _HOMES = {"import_files": "importers.pipeline", "open_store": "data.store"}
 

@@ -13,19 +13,23 @@ from flowmodes.config import GROUPS, Composer
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.sources import absolute, on_disk
 from flowmodes.data.store import Sources
+from flowmodes.dynamics.forecast.fitted import Forecaster
+from flowmodes.dynamics.sense.fitted import Estimator
 from flowmodes.errors import FlowmodesError
 from flowmodes.jobs import run_job
 from flowmodes.models.decomposition import Decomposition
 from flowmodes.reporting.advice import nothing_learnt
 from flowmodes.runs import building, settling
+from flowmodes.runs.finished import Finished
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.process import process_settings
 from flowmodes.runs.resuming import work_left
 from flowmodes.runs.run import Run
 from flowmodes.settings import Config, flatten
+from flowmodes.tasks import step
 
 # Where a bare name is looked for, in this order.
-SECTIONS = ("", "model.", "data.", "trainer.", "optimizer.", "network.", "loss.")
+SECTIONS = ("", "sensors.", "model.", "data.", "trainer.", "optimizer.", "network.", "loss.")
 # Their classes have more arguments than the configs list, and check them.
 OPEN_SECTIONS = ("trainer.", "optimizer.", "callbacks.", "logger.")
 
@@ -33,6 +37,8 @@ OPEN_SECTIONS = ("trainer.", "optimizer.", "callbacks.", "logger.")
 def _plain(value: Any) -> Any:
     if isinstance(value, Path | date | np.datetime64):
         return str(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set) or (isinstance(value, np.ndarray) and value.ndim):
         return [_plain(item) for item in value]
     return value.item() if isinstance(value, np.generic | np.ndarray) else value
@@ -40,9 +46,13 @@ def _plain(value: Any) -> Any:
 
 def _dotted(config: Config, settings: dict[str, Any]) -> dict[str, Any]:
     """The settings under their full keys. `latent_dim` is short for `model.latent_dim`."""
-    known, found = flatten(config), {}
-    for name, value in flatten(settings).items():
+    known = flatten(config)
+    found: dict[str, Any] = {}
+    for name, value in settings.items():
         key = next((section + name for section in SECTIONS if section + name in known), None)
+        if key is None and isinstance(value, dict):
+            found |= _dotted(config, {f"{name}.{part}": item for part, item in value.items()})
+            continue
         if key is None and not name.startswith(OPEN_SECTIONS):
             names = sorted({key.rsplit(".", 1)[-1] for key in known} - {"_target_", "name"})
             raise FlowmodesError(f"There is no setting `{name}`. The settings: {', '.join(names)}.")
@@ -50,18 +60,28 @@ def _dotted(config: Config, settings: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
+def _path(run: Finished | str | Path) -> str | Path:
+    return run.path if isinstance(run, Finished) else run
+
+
 def _configure(
-    source: Sources | None, settings: dict[str, Any], out: str | Path | None = None
+    source: Sources | None,
+    settings: dict[str, Any],
+    out: str | Path | None = None,
+    task: str = "train",
 ) -> tuple[RunFolder, Config, Sources | None]:
     """The run folder, the config, and the data if it is not a store on disk."""
     groups = {name: settings.pop(name) for name in GROUPS if isinstance(settings.get(name), str)}
-    with Composer(settings.pop("config_dir", None)) as composer:
+    with Composer(settings.pop("config_dir", None), task=task) as composer:
         composed = composer.compose([f"{name}={option}" for name, option in groups.items()])
         if composed.hydra.mode == RunMode.MULTIRUN:
             raise FlowmodesError("That preset is a sweep. Run it with `flowmodes train`.")
         folder = RunFolder(out or composed.hydra.run.dir)
-        if init := settings.pop("init", None):
-            composed.init = str(init.path if isinstance(init, Run) else init).replace("${", "\\${")
+        for key in {"init", "run"} & set(settings) & set(composed):
+            if run := settings.pop(key):
+                composed[key] = str(_path(run)).replace("${", "\\${")
+        if "trust" in composed:
+            composed.trust = settings.pop("trust", False)
         given = _dotted(composer.plain(composed, folder.path), settings)
         for key, value in given.items():
             OmegaConf.update(composed, key, value, merge=False, force_add=True)
@@ -71,11 +91,12 @@ def _configure(
     return folder, config, None if on_disk(source) else source
 
 
-def _run(folder: RunFolder, config: Config, source: Sources | None, new: bool) -> Run:
+def _run(folder: RunFolder, config: Config, source: Sources | None, new: bool) -> Any:
     if settling.ranks_of(settling.for_machine(config)) != (1, 1):
         raise FlowmodesError("For several devices use `flowmodes train`, or `build` and a Trainer.")
-    run = cast(Run, run_job(folder, config, source, new=new))
-    if caution := nothing_learnt(run.metrics):
+    run = cast(Finished, run_job(folder, config, source, new=new))
+    run.dataset = source
+    if run.task == "train" and (caution := nothing_learnt(run.metrics)):
         warnings.warn(caution, stacklevel=3)
     return run
 
@@ -90,6 +111,42 @@ def fit(source: Sources | None = None, *, out: str | Path | None = None, **setti
     return _run(*_configure(source, settings, out), new=True)
 
 
+def _fit_to_run(
+    task: str, run: Run | str | Path, source: Sources | None, out: Any, settings: dict[str, Any]
+) -> Any:
+    if isinstance(run, Finished):  # whoever opened it has trusted it
+        settings, source = {"trust": True} | settings, run.dataset if source is None else source
+    return _run(*_configure(source, settings | {"run": run}, out, task), new=True)
+
+
+def fit_forecaster(
+    run: Run | str | Path,
+    source: Sources | None = None,
+    *,
+    out: str | Path | None = None,
+    **settings: Any,
+) -> Forecaster:
+    """Learn how a run's flow changes in time, with the settings of `flowmodes forecast`.
+
+    `source` is the run's data, if that has moved, or was in memory when a saved run was fitted.
+    """
+    return _fit_to_run("forecast", run, source, out, settings)
+
+
+def fit_estimator(
+    run: Run | str | Path,
+    source: Sources | None = None,
+    *,
+    out: str | Path | None = None,
+    **settings: Any,
+) -> Estimator:
+    """Learn to estimate a run's fields from sensors, with the settings of `flowmodes sense`.
+
+    Give a `count`, perhaps with a `region`, or `positions`. `source` is as in `fit_forecaster`.
+    """
+    return _fit_to_run("sense", run, source, out, settings)
+
+
 def build(source: Sources | None = None, **settings: Any) -> tuple[Decomposition, FlowDataModule]:
     """The untrained model and the DataModule that `fit` would use, for your own Trainer."""
     _, config, source = _configure(source, settings)
@@ -98,15 +155,15 @@ def build(source: Sources | None = None, **settings: Any) -> tuple[Decomposition
         return building.build(config, source)
 
 
-def load(path: str | Path, trust: bool = False) -> Run:
-    """Open a run folder. One that names a class outside flowmodes needs `trust`."""
-    return Run(path, trust)
+def load(path: str | Path, trust: bool = False) -> Any:
+    """Open a Run, a Forecaster or an Estimator. A class from outside flowmodes needs `trust`."""
+    return step(RunFolder(path).config(), "open")(path, trust)
 
 
 def resume(
     path: str | Path, source: Sources | None = None, *, trust: bool = False, **settings: Any
-) -> Run:
+) -> Any:
     """Continue a run, or train it on to `max_epochs`. One fitted to a Dataset needs it again."""
     folder = RunFolder(path)
     config = work_left(folder, _dotted(folder.config(), settings), trust)
-    return _run(folder, config, source, new=False) if config else Run(path, trust)
+    return _run(folder, config, source, new=False) if config else load(path, trust)

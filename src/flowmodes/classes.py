@@ -12,7 +12,7 @@ from hydra.errors import HydraException
 from hydra.utils import instantiate
 
 from flowmodes.errors import FlowmodesError
-from flowmodes.settings import Config, shipped
+from flowmodes.settings import Config, shipped, shipped_file
 
 STOCK = re.compile(
     r"torch\.optim\.(lr_scheduler\.)?[A-Z]\w*|pytorch_lightning\.(loggers\.CSVLogger"
@@ -27,6 +27,9 @@ def our_classes() -> dict[str, Config]:
     """The shipped settings of each class that conf/ names, by the class's bare name."""
     sections = [*shipped("model").values(), *shipped("network").values()]
     sections += [each for option in shipped("callbacks").values() for each in option.values()]
+    shared = shipped_file("_dynamics")
+    sections += [shared["model"] | shipped_file(task)["model"] for task in ("forecast", "sense")]
+    sections.append(shared["network"])
     return {section["_target_"].rpartition(".")[2]: section for section in sections}
 
 

@@ -13,6 +13,8 @@ from flowmodes.machine import stop_on_signals, tune_process
 COMMANDS = {
     "train": ("train", "fit a model, or with -m a sweep, and print its scores beside POD's"),
     "resume": ("resume", "continue a run, or the unfinished jobs of a sweep"),
+    "forecast": ("forecast", "learn to forecast a run's flow, beside three controls"),
+    "sense": ("sense", "learn to estimate a run's fields from a few sensors"),
     "import": ("import_files", "turn simulation or PIV files into a Zarr store"),
     "info": ("info", "summarise a store"),
     "report": ("report", "rebuild a run's report and save its figures, or compare runs"),

@@ -19,14 +19,14 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError, safe_load
+from yaml import YAMLError
 
 from flowmodes.data.sources import absolute
 from flowmodes.errors import FlowmodesError
 from flowmodes.quoting import quoted
-from flowmodes.runs.fine_tuning import inherited
 from flowmodes.runs.sweep_folder import job_name
-from flowmodes.settings import CONF, Config, flatten, group_keys
+from flowmodes.settings import CONF, Config, flatten, group_keys, shipped_file
+from flowmodes.tasks import primary_config, step
 
 GROUPS = (
     "data",
@@ -46,7 +46,15 @@ OmegaConf.register_new_resolver(
 OmegaConf.register_new_resolver("flowmodes.job_name", job_name, replace=True)
 
 
-def _explain(error: Exception) -> str:
+def _known_keys(task: str) -> set[str]:
+    files, groups = ["_job", primary_config(task)], set(GROUPS)
+    if task != "train":
+        files, groups = [*files, "_dynamics"], {"trainer", "optimizer", "logger"}
+    tops = (flatten(shipped_file(name)) for name in files)
+    return groups.union(*tops, *map(group_keys, groups - {"experiment"}))
+
+
+def _explain(error: Exception, task: str) -> str:
     """One line from one of Hydra's many-line errors."""
     text = str(error)
     if isinstance(error, OverrideParseException):
@@ -59,23 +67,23 @@ def _explain(error: Exception) -> str:
             f"There is no config {error.missing_cfg_file}. Choose from: {', '.join(error.options)}."
         )
     if match := re.match(r"Could not override '([^']+)'", text):
-        top = flatten(safe_load((CONF / "config.yaml").read_text(encoding="utf-8")))
-        known = {*GROUPS, *top}.union(*map(group_keys, set(GROUPS) - {"experiment"}))
+        known = _known_keys(task)
         if match[1] in known:
             return f"The chosen {match[1].split('.')[0]} has no setting {match[1]}."
         close = [key for key in known if key.endswith(f".{match[1]}")]
         close = close or difflib.get_close_matches(match[1], known, n=1, cutoff=0.7)
         hint = f"Did you mean {min(close)}?" if close else f"To add a key, write +{match[1]}=VALUE."
-        return f"There is no setting {match[1]}. {hint} `flowmodes train --cfg job` lists them all."
+        listing = f"`flowmodes {task} --cfg job` lists them all."
+        return f"There is no setting {match[1]}. {hint} {listing}"
     return " ".join(text.split("\n\n")[0].split("full_key")[0].split())
 
 
 @contextmanager
-def config_errors() -> Iterator[None]:
+def config_errors(task: str = "train") -> Iterator[None]:
     try:
         yield
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        raise FlowmodesError(_explain(error)) from error
+        raise FlowmodesError(_explain(error, task)) from error
 
 
 def parse_overrides(overrides: Sequence[str]) -> list[Override]:
@@ -86,8 +94,10 @@ def parse_overrides(overrides: Sequence[str]) -> list[Override]:
 class Composer:
     """Hydra over conf/ and the user's folder. A Hydra program around it is left as it was."""
 
-    def __init__(self, config_dir: str | Path | None = None, name: str = "config") -> None:
-        self.name, self._folders = name, [CONF]
+    def __init__(
+        self, config_dir: str | Path | None = None, name: str | None = None, task: str = "train"
+    ) -> None:
+        self.name, self.task, self._folders = name or primary_config(task), task, [CONF]
         self.config_dir = None if config_dir is None else Path(config_dir).resolve()
         if not self.config_dir:
             return
@@ -97,7 +107,7 @@ class Composer:
             if (CONF / file.relative_to(self.config_dir)).exists():
                 raise FlowmodesError(f"{file} would be hidden by a built-in config. Rename it.")
         # Hydra looks for the primary config in the first folder alone.
-        ours = (CONF / name).with_suffix(".yaml").exists()
+        ours = (CONF / self.name).with_suffix(".yaml").exists()
         self._folders.insert(ours, self.config_dir)
 
     def __enter__(self) -> "Composer":
@@ -109,7 +119,7 @@ class Composer:
         outer.clear()
         initialize_config_dir(str(self._folders[0]), "flowmodes", version_base="1.3")
         self.loader = outer.config_loader()
-        self._stack.enter_context(config_errors())
+        self._stack.enter_context(config_errors(self.task))
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -147,4 +157,4 @@ def to_plain(composed: DictConfig, config_dir: Path | None, given: Iterable[str]
     }
     config["data"]["path"] = absolute(config["data"]["path"])
     config |= {"init": config.get("init"), "config_dir": config_dir and str(config_dir)}
-    return inherited(config, given) if config["init"] else config
+    return step(config, "inherit")(config, given)

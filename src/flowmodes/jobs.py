@@ -12,10 +12,11 @@ from flowmodes.errors import FlowmodesError
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.sweep_folder import SweepFolder
 from flowmodes.settings import Config
+from flowmodes.tasks import step
 
 if TYPE_CHECKING:
     from flowmodes.data.store import Sources
-    from flowmodes.runs.run import Run
+    from flowmodes.runs.finished import Finished
 
 
 @contextmanager
@@ -30,14 +31,14 @@ def resume_hint(path: Path, *arguments: str) -> Iterator[None]:
         raise
 
 
-def _write_report(run: "Run") -> None:
+def _write_report(run: "Finished") -> None:
     """An earlier report and its figures are drawn again, so that they show the new model."""
     if not (run.config["report"] or RunFolder(run.path).report.exists()):
         return
-    from flowmodes.reporting import page, run_report
+    from flowmodes.reporting import page
 
     try:
-        run_report.write_run_report(run)
+        page.renew_report(step(run.config, "page")(run), run.path, run.folder.path)
     except OSError:
         raise
     except Exception as error:  # a figure that cannot be drawn must not cost the results
@@ -52,7 +53,7 @@ def run_job(
     source: "Sources | None" = None,
     sweep: SweepFolder | None = None,
     new: bool = False,
-) -> "Run | None":
+) -> "Finished | None":
     """Fit, or go on fitting. A rank that only helps another returns None.
 
     Bad input leaves nothing of a `new` folder behind.

@@ -28,6 +28,7 @@ from flowmodes.reporting.scores import tensorboard_command
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.sweep_folder import SweepFolder
 from flowmodes.settings import Config, flatten, group_keys, shown
+from flowmodes.tasks import step, task_of
 
 MAX_JOBS = 10_000
 
@@ -53,6 +54,7 @@ def _check_same(folder: RunFolder, config: Config, ignoring: Sequence[str] = ())
 
     saved = folder.config()
     same = "job" in saved and described(saved) == described(config)
+    same = same and task_of(saved) == task_of(config)
     if not same or not set(foreign_code(saved)) <= set(foreign_code(config)):
         raise FlowmodesError(
             f"{folder.path} holds a run with other settings, and is never overwritten. "
@@ -193,17 +195,18 @@ def _write_jobs(composer: Composer, main: DictConfig, grid: list[list[str]], pla
 
 def finish_sweep(sweep: SweepFolder) -> None:
     """Print and write the summary, and fail if any job did."""
-    from flowmodes.reporting.sweep_summary import format_summary, summary_table, write_summary
+    from flowmodes.reporting.sweep_summary import write_summary
 
     jobs = sweep.jobs()
-    table = summary_table(jobs, sweep.path)
+    config = jobs[0].config() if jobs else {}
+    table = step(config, "sweep_table")(jobs, sweep.path)
     write_summary(table, sweep.summary)
-    print(f"\n{format_summary(table)}\n\nSummary:     {sweep.summary}")
+    print(f"\n{step(config, 'sweep_printed')(table)}\n\nSummary:     {sweep.summary}")
     finished = [job for job in jobs if job.status() == "finished"]
     if finished and (finished[0].config()["report"] or sweep.report.exists()):
-        from flowmodes.reporting import comparison_report, page
+        from flowmodes.reporting import page
 
-        comparison = comparison_report.comparison_page(jobs, trust=True)
+        comparison = step(config, "comparison")(jobs, trust=True)
         if page.renew_report(comparison, sweep.path, sweep.path):
             print(f"Report:      {sweep.report}")
     print(f"TensorBoard: {tensorboard_command(sweep.path)}")

@@ -35,6 +35,13 @@ def shipped(group: str) -> dict[str, Config]:
     return {name: content.get(group, content) for name, content in found.items()}
 
 
+@cache
+def shipped_file(name: str) -> Config:
+    """The settings that stand in one of the files at the top of conf/."""
+    content: Any = OmegaConf.to_container(OmegaConf.load(CONF / f"{name}.yaml"))
+    return {key: value for key, value in content.items() if key not in ("defaults", "hydra")}
+
+
 def group_keys(group: str) -> set[str]:
     """The keys that any shipped option of a config group has, as in `model.beta`."""
     return {key for option in shipped(group).values() for key in flatten(option, f"{group}.")}

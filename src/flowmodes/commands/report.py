@@ -9,18 +9,21 @@ from flowmodes.errors import FlowmodesError
 from flowmodes.files import refuse_existing
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.sweep_folder import SweepFolder
+from flowmodes.tasks import step, task_of
 
 
 def _jobs(paths: list[str]) -> list[RunFolder]:
     """The runs that were named, and the jobs of the sweeps, each once."""
     found: dict[Path, RunFolder] = {}
+    task = None
     for path in paths:
         sweep = SweepFolder(path)
         jobs = sweep.jobs() if sweep.exists else [RunFolder(path)]
         if not jobs:
             raise FlowmodesError(f"The sweep in {sweep.path} has no jobs.")
         for job in jobs:
-            job.config()  # stops at a folder that is no run
+            # This stops at a folder that is no run, or of another kind than the first.
+            task = task_of(job.config(task))
             found.setdefault(job.path, job)
     return list(found.values())
 
@@ -56,22 +59,19 @@ def main(argv: list[str]) -> None:
     new = Path("outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_comparison")
     out, figures = _places(args.out or own or new)
 
-    from flowmodes.reporting.comparison_report import comparison_page
     from flowmodes.reporting.page import figure_files, is_ours, write_page
-    from flowmodes.reporting.run_report import run_page
-    from flowmodes.runs.run import Run
 
     def require_free(file: Path) -> None:
         refuse_existing(file, args.overwrite or (not args.out and is_ours(file, out)))
 
     require_free(out)
-    single = len(jobs) == 1 and not first.exists
+    single, config = len(jobs) == 1 and not first.exists, jobs[0].config()
     # A run that finished training on meanwhile would be left with its earlier model's report.
     with jobs[0].lock() if single and out.parent == own else nullcontext():
         if single:
-            page = run_page(Run(jobs[0].path, args.trust))
+            page = step(config, "page")(step(config, "open")(jobs[0].path, args.trust))
         else:
-            page = comparison_page(jobs, args.trust)
+            page = step(config, "comparison")(jobs, args.trust)
         for file in (files := figure_files(page, figures)):
             require_free(file)
         write_page(page, out, files)

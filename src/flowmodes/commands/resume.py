@@ -11,10 +11,10 @@ from flowmodes.isolation import pool_settings, run_isolated
 from flowmodes.jobs import resume_hint, run_job
 from flowmodes.launching import finish_sweep
 from flowmodes.machine import cores
-from flowmodes.reporting.scores import format_run
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.resuming import CHANGEABLE, work_left
 from flowmodes.runs.sweep_folder import SweepFolder
+from flowmodes.tasks import step
 
 
 def _changes(overrides: list[str]) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def _resume_run(folder: RunFolder, changes: dict[str, Any], trust: bool) -> None
         print("This run is finished. To train on, add trainer.max_epochs=N.")
     elif not run_job(folder, config):
         return
-    print(format_run(folder.metrics(), folder))
+    print(step(folder.config(), "printed")(folder.metrics(), folder))
 
 
 def _resume_sweep(sweep: SweepFolder, changes: dict[str, Any], trust: bool) -> int:

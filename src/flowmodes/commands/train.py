@@ -1,4 +1,4 @@
-"""flowmodes train"""
+"""flowmodes train, and with another `task` the other Hydra programs."""
 
 import os
 import sys
@@ -13,18 +13,18 @@ from flowmodes.config import Composer, parse_overrides
 from flowmodes.errors import FlowmodesError
 from flowmodes.jobs import resume_hint, run_job
 from flowmodes.launching import run_sweep
-from flowmodes.reporting.scores import format_run
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.sweep_folder import SweepFolder
 from flowmodes.settings import CONF
+from flowmodes.tasks import primary_config, step
 
 
-def _ask_hydra(argv: list[str]) -> None:
+def _ask_hydra(argv: list[str], task: str) -> None:
     """Help, config listings and shell completion are Hydra's own, and it reads `sys.argv`."""
     if "COMP_LINE" in os.environ:
-        os.environ["COMP_LINE"] = os.environ["COMP_LINE"].replace(" train", "", 1)
+        os.environ["COMP_LINE"] = os.environ["COMP_LINE"].replace(f" {task}", "", 1)
     sys.argv[1:] = argv
-    hydra.main(str(CONF), "config", version_base="1.3")(lambda _: None)()
+    hydra.main(str(CONF), primary_config(task), version_base="1.3")(lambda _: None)()
 
 
 def _train(composer: Composer, composed: DictConfig) -> None:
@@ -35,7 +35,7 @@ def _train(composer: Composer, composed: DictConfig) -> None:
 
     def task(_: DictConfig) -> None:
         if run := run_job(folder, config, new=True):
-            print(format_run(run.metrics, folder))
+            print(step(config, "printed")(run.metrics, folder))
 
     # As in any Hydra program, with its callbacks, `hydra.job` and the `hydra:` resolver.
     context = composer.context(composed)
@@ -50,9 +50,11 @@ def _train(composer: Composer, composed: DictConfig) -> None:
         folder.remove_if_unused()
 
 
-def main(argv: list[str]) -> None:
+def main(argv: list[str], task: str = "train") -> None:
     parser = get_args_parser()
-    parser.prog = "flowmodes train"
+    parser.prog = f"flowmodes {task}"
+    if task != "train":
+        argv = ["trust=true" if word == "--trust" else word for word in argv]
     args = parser.parse_intermixed_args(argv)
     overrides = list(args.overrides)
     if args.config_path:
@@ -62,7 +64,8 @@ def main(argv: list[str]) -> None:
     if args.help or args.hydra_help or args.cfg or args.info or args.shell_completion:
         flags = [word for word in argv if word not in (*overrides, "-m", "--multirun")]
         # Hydra's own call of its parser wants the overrides together.
-        return _ask_hydra([*flags, *overrides] if args.shell_completion else [*overrides, *flags])
+        words = [*flags, *overrides] if args.shell_completion else [*overrides, *flags]
+        return _ask_hydra(words, task)
 
     # Hydra would ignore a launcher without -m, and train on the login node.
     sweeping = args.multirun or any(line.startswith("hydra/launcher=") for line in overrides)
@@ -72,7 +75,7 @@ def main(argv: list[str]) -> None:
     if sweeping or several:
         # Model settings wait, since they may be for a model that only some jobs have.
         fixed = [line for line in fixed if "model." not in line.split("=")[0]]
-    with Composer(args.config_dir, args.config_name or "config") as composer:
+    with Composer(args.config_dir, args.config_name, task) as composer:
         composed = composer.compose(fixed, RunMode.MULTIRUN if sweeping else RunMode.RUN)
         if sweeping or composed.hydra.mode == RunMode.MULTIRUN:
             return run_sweep(composer, overrides, composed)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from flowmodes.plots.dynamics import latent_series, latent_spectra, latents_by_case, portraits
     from flowmodes.plots.energy import energy_by_modes, energy_over_time, pod_spectrum, training
     from flowmodes.plots.latents import correlation, latent_pdfs
+    from flowmodes.plots.prediction import energy_by_lead, estimates, free_run, sensor_errors
     from flowmodes.plots.record import halves, start_up
     from flowmodes.plots.spatial import fields, ranked_modes, reconstructions, traversals
 
@@ -20,15 +21,19 @@ _HOMES = {
     "dynamics": ("latent_series", "latent_spectra", "latents_by_case", "portraits"),
     "energy": ("energy_by_modes", "energy_over_time", "pod_spectrum", "training"),
     "latents": ("correlation", "latent_pdfs"),
+    "prediction": ("energy_by_lead", "estimates", "free_run", "sensor_errors"),
     "record": ("halves", "start_up"),
     "spatial": ("fields", "ranked_modes", "reconstructions", "traversals"),
 }
 
 __all__ = [
     "correlation",
+    "energy_by_lead",
     "energy_by_modes",
     "energy_over_time",
+    "estimates",
     "fields",
+    "free_run",
     "halves",
     "latent_pdfs",
     "latent_series",
@@ -40,6 +45,7 @@ __all__ = [
     "ranked_modes",
     "reconstructions",
     "seed_agreement",
+    "sensor_errors",
     "start_up",
     "training",
     "traversals",

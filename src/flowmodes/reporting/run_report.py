@@ -16,7 +16,7 @@ from flowmodes.plots.results import MOST_MODES, Results, active_modes, variables
 from flowmodes.reporting import scores
 from flowmodes.reporting.advice import cautions
 from flowmodes.reporting.channel import channel_figures
-from flowmodes.reporting.page import Page, Picture, Section, renew_report
+from flowmodes.reporting.page import Page, Picture, Section
 from flowmodes.reporting.record_length import record_section
 from flowmodes.runs.run import Run
 
@@ -208,7 +208,3 @@ def run_page(run: Run) -> Page:
     if metrics["active"] < metrics["latent_dim"]:
         title += f" from {counted(metrics['latent_dim'], 'latent')}"
     return Page(title, _describe(run), sections)
-
-
-def write_run_report(run: Run) -> None:
-    renew_report(run_page(run), run.path, run.folder.path)

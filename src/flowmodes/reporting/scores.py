@@ -159,6 +159,11 @@ def format_run(metrics: Metrics, folder: RunFolder) -> str:
         error = ica["max_error_percent"]
         largest = "" if error is None else f"; the largest error ε is {error:.2f}%"
         text.insert(0, f"ICA kept {ica['kept']} modes{largest}.")
+    return format_results(tables, text, folder)
+
+
+def format_results(tables: list[list[list[str]]], text: list[str], folder: RunFolder) -> str:
+    """Tables, paragraphs, and where the rest is."""
     paths = [f"Run folder:  {folder.path}"]
     paths += [f"Report:      {folder.report}"] if folder.report.exists() else []
     paths.append(f"TensorBoard: {tensorboard_command(folder.path)}")

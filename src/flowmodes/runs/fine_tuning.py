@@ -33,8 +33,10 @@ def inherited(config: Config, given: Iterable[str]) -> Config:
 
     A setting that differs from its default, as in a preset, counts as given.
     """
+    if not config["init"]:
+        return config
     folder, given = RunFolder(str(config["init"])), set(given)
-    old = folder.config()
+    old = folder.config("train")
     if not old["trained"]:
         raise FlowmodesError(
             f"{folder.path} holds {old['model']['name']}, which has no weights to fine-tune. "

@@ -10,16 +10,16 @@ from flowmodes.data.store import Sources, write_store
 from flowmodes.errors import FlowmodesError
 from flowmodes.formats import checkpoints
 from flowmodes.runs import settling
-from flowmodes.runs.board import log_results, log_settings
-from flowmodes.runs.building import build
+from flowmodes.runs.board import log_settings
 from flowmodes.runs.evaluation import evaluate
+from flowmodes.runs.finished import Finished
 from flowmodes.runs.folder import RunFolder, plain
 from flowmodes.runs.process import process_settings
 from flowmodes.runs.ranks import Ranks
 from flowmodes.runs.results import modes_dataset, summarise
-from flowmodes.runs.run import Run
 from flowmodes.runs.trainer import trainer_for
 from flowmodes.settings import Config
+from flowmodes.tasks import step
 
 
 def _saved_progress(folder: RunFolder) -> dict[str, Any] | None:
@@ -36,7 +36,7 @@ def _begin(folder: RunFolder, config: Config, new: bool) -> None:
         log_settings(folder, config)
 
 
-def _write_results(
+def write_results(
     model: Any, data: FlowDataModule, config: Config, draft: RunFolder, seconds: float
 ) -> None:
     model.eval().conclude(data)
@@ -54,33 +54,33 @@ def fit(
     folder: RunFolder,
     config: Config,
     ranks: Ranks,
-    report: Callable[[Run], None],
+    report: Callable[[Finished], None],
     source: Sources | None = None,
     cache: Path | None = None,
-) -> Run:
+) -> Finished:
     """Fit the model of `config` in `folder`, which the caller has locked."""
     with folder.recording_failure(), process_settings(config["threads"], ranks.rank):
         last = _saved_progress(folder)
         started = time.perf_counter() - (last or {}).get("fit_seconds", 0)
         model: Any
-        model, data = build(config, source, last, cache)
-        config, step = settling.for_data(config, data, model), None
+        model, data = step(config, "build")(config, source, last, cache)
+        config, steps = settling.for_data(config, data, model), None
         if model.trained:
             with trainer_for(config, model.stages, folder, last, started, ranks) as trainer:
                 _begin(folder, config, not last)
                 ranks.send(folder.path, config)
                 trainer.fit(model, model.loaders(data), ckpt_path=folder.last if last else None)
-            step = trainer.global_step
+            steps = trainer.global_step
             model.to(trainer.strategy.root_device)
         else:
             model.fit(data)
             _begin(folder, config, not last)
         with folder.new_results() as draft:
-            _write_results(model, data, config, draft, time.perf_counter() - started)
-            run = Run(folder.path, trust=True, draft=draft)
+            step(config, "write_results")(model, data, config, draft, time.perf_counter() - started)
+            run = step(config, "open")(folder.path, trust=True, draft=draft)
             report(run)
         run.folder = folder
-        log_results(run, step)
+        step(config, "log")(run, steps)
         return run
 
 
@@ -90,6 +90,6 @@ def follow(ranks: Ranks) -> None:
     with process_settings(config["threads"], ranks.rank):
         folder, last = RunFolder(path), _saved_progress(RunFolder(path))
         model: Any
-        model, data = build(config, last=last)
+        model, data = step(config, "build")(config, last=last)
         with trainer_for(config, model.stages, folder, last, 0, ranks) as trainer:
             trainer.fit(model, model.loaders(data), ckpt_path=folder.last if last else None)

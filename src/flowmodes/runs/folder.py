@@ -16,10 +16,12 @@ from flowmodes.errors import FlowmodesError
 from flowmodes.files import atomic, clear_leftovers, is_held, refuse_taken, write_text
 from flowmodes.formats.upgrade import FORMAT_VERSION, read_config
 from flowmodes.settings import Config
+from flowmodes.tasks import task_of
 
 CHECKPOINTS = ("checkpoints/best.ckpt", "checkpoints/last.ckpt")
+ARRAYS = ("modes.zarr", "scores.zarr")  # of a decomposition, and of a forecaster or an estimator
 # metrics.json is the first to leave and the last to arrive, since it vouches for the others.
-RESULTS = ("modes.zarr", *CHECKPOINTS, "report.html", "figures/*.p??", "metrics.json")
+RESULTS = (*ARRAYS, *CHECKPOINTS, "report.html", "figures/*.p??", "metrics.json")
 NAMES = ("config.yaml", "traceback.txt", "events.out.*", *(r for r in RESULTS if "*" not in r))
 
 
@@ -37,7 +39,7 @@ class RunFolder:
         self.path = Path(path).expanduser().resolve()
         self.config_file = self.path / "config.yaml"
         self.metrics_file = self.path / "metrics.json"
-        self.modes = self.path / "modes.zarr"
+        self.modes, self.scores = (self.path / name for name in ARRAYS)
         self.report = self.path / "report.html"
         self.best, self.last = (self.path / name for name in CHECKPOINTS)
         self._traceback = self.path / "traceback.txt"
@@ -51,10 +53,16 @@ class RunFolder:
         file = self.config_file
         return file.is_file() and b"\nformat_version:" in b"\n" + file.read_bytes()
 
-    def config(self) -> Config:
+    def config(self, task: str | None = None) -> Config:
+        """With a `task`, a folder that another command has made is refused."""
         if not self.config_file.is_file():
             raise FlowmodesError(f"{self.path} is not a run folder: it has no config.yaml.")
-        return read_config(self.config_file)
+        config = read_config(self.config_file)
+        if task not in (None, found := task_of(config)):
+            raise FlowmodesError(
+                f"{self.path} was made by `flowmodes {found}`. Name a run of `flowmodes {task}`."
+            )
+        return config
 
     def write_config(self, config: Config) -> None:
         text = yaml.safe_dump(

@@ -11,48 +11,28 @@ import torch
 import xarray as xr
 
 from flowmodes.checks import whole_number
-from flowmodes.classes import require_trust
 from flowmodes.data.alignment import Snapshots
-from flowmodes.data.layout import Layout
-from flowmodes.data.samples import PIECE_VALUES
-from flowmodes.data.scaling import Scaling
 from flowmodes.data.store import Sources, open_zarr
 from flowmodes.errors import FlowmodesError
-from flowmodes.formats import checkpoints
 from flowmodes.formats.upgrade import MODEL_SETTINGS
 from flowmodes.models.decomposition import Decomposition, restored_model
+from flowmodes.runs.finished import Finished
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.process import in_float32
 from flowmodes.runs.scoring import Scorer
 
 
-class Run:
+class Run(Finished):
     """Takes and returns labelled arrays in the user's units. Modes are numbered from 1, by rank."""
+
+    task = "train"
 
     def __init__(
         self, path: str | Path, trust: bool = False, draft: RunFolder | None = None
     ) -> None:
-        """`draft` holds results that have yet to move into the folder."""
-        self.path = RunFolder(path).path
-        self.config = RunFolder(path).config()
-        require_trust(self.config, self.path, trust)
-        self.folder = draft or RunFolder(path)
-        self.metrics = self.folder.metrics()
-        if "E_k" not in self.metrics:
-            raise FlowmodesError(
-                f"{self.path} has no results: its status is {self.folder.status()}. "
-                "`flowmodes resume` continues it."
-            )
-        # Read now, so that the object stays whole if the run trains on or its folder is moved.
-        self._checkpoint = checkpoints.load(self.folder.best)
+        super().__init__(path, trust, draft)
         self.modes: xr.Dataset = open_zarr(self.folder.modes).load()
-        self.layout = Layout.from_state(self._checkpoint["data"]["layout"])
-        self.scaling = Scaling(**self._checkpoint["data"]["scaling"])
-        self.history: list[dict[str, float]] = self._checkpoint.get("training", {}).get(
-            "history", []
-        )
         self._ranking: list[int] = self._checkpoint["ranking"]
-        self._piece = max(1, PIECE_VALUES // 2 // math.prod(self.layout.shape))
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, model={self.metrics['model']}, d={len(self._ranking)})"
@@ -169,19 +149,5 @@ class Run:
         full[:, keep] = torch.from_numpy(np.array(latents.values, np.float32)).reshape(
             len(full), len(keep)
         )
-        # float32 would round small fluctuations away from a large mean.
-        level = self.scaling.mean.nan_to_num(0).abs().flatten(1).amax(1) / self.scaling.scale
-        dtype = torch.float64 if mean and level.max() > 1000 else self.scaling.dtype
-        fields = torch.empty(len(full), *self.layout.shape, dtype=dtype)
-        offset = self.scaling.mean.to(dtype) if mean else torch.zeros(())
-        for out, z in zip(fields.split(self._piece), full.split(self._piece), strict=True):
-            rebuilt = self.model.decode(z, None if len(keep) == d else keep)
-            torch.add(self.scaling.fluctuation(rebuilt), offset, out=out)
-        shaped = fields.view(*latents.shape[:-1], *self.layout.shape).numpy()
-        labelled = self.layout.label(shaped, [str(dim) for dim in latents.dims[:-1]])
-        given = {
-            name: coord.variable
-            for name, coord in latents.coords.items()
-            if "mode" not in coord.dims and name not in labelled.coords
-        }
-        return self.layout.unfold(labelled.assign_coords(given), mean)
+        chosen = None if len(keep) == d else keep
+        return self._fields(lambda z: self.model.decode(z, chosen), full, latents, mean)

@@ -15,6 +15,7 @@ from flowmodes.formats.upgrade import completed
 from flowmodes.machine import cores, memory_budget_mb
 from flowmodes.runs.ranks import launched
 from flowmodes.settings import Config, group_keys
+from flowmodes.tasks import task_of
 
 MIN_EPOCHS = 5
 PRECISIONS = ("32", "32-true", "bf16", "bf16-mixed", "16", "16-mixed")
@@ -66,7 +67,8 @@ def _settle_trainer(config: Config) -> None:
 def for_machine(config: Config, jobs: int = 1) -> Config:
     """Settle what does not depend on the data. `jobs` share this machine."""
     # A user's own config may be older than some of the settings too.
-    config = copy.deepcopy(completed({"loss": {}} | config))
+    added: Config = {"loss": {}} if task_of(config) == "train" else {}
+    config = copy.deepcopy(completed(added | config))
     kind = Factory("model", config["model"], config["config_dir"]).target
     config["model"].setdefault("name", kind.__name__)
     config["trained"] = getattr(kind, "trained", False)

@@ -1,0 +1,36 @@
+# What forecast and sense share.
+defaults:
+  - _job
+  - trainer: default
+  - optimizer: adamw
+  - logger: tensorboard
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+run: null # the folder of a finished run
+trust: false # whether to run classes that it names
+
+data: # the other data settings are the run's
+  path: null # the run's store, if it has moved
+  memory_mb: auto
+  batch_size: 64
+
+model:
+  val_fraction: 0.12 # the last share of the snapshots before the run's gap
+
+network:
+  name: mlp
+  _target_: flowmodes.dynamics.networks.Mlp
+  width: 192
+  depth: 3
+
+optimizer:
+  weight_decay: 0.1
+  stall_steps: null
+
+trainer:
+  gradient_clip_val: 1
+  num_sanity_val_steps: -1 # the linear start wins unless it is beaten on val
+
+callbacks: {}

@@ -1,0 +1,7 @@
+"""flowmodes forecast"""
+
+from flowmodes.commands import train
+
+
+def main(argv: list[str]) -> None:
+    train.main(argv, "forecast")

@@ -1,0 +1,1 @@
+"""Puts a finished run to work: forecasts, and whole fields from a few sensors."""

@@ -1,0 +1,1 @@
+"""`flowmodes forecast`: the next snapshots from the last few."""

@@ -1,0 +1,103 @@
+"""Stretches of successive snapshots: which of them train, validate and test, and their batches.
+
+Rows are numbered as a DataModule's samples are. Each plane or profile is a series of its own.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowmodes.data.datamodule import FlowDataModule
+from flowmodes.data.loaders import Augment, Loaders
+from flowmodes.data.samples import Samples, spread_evenly
+from flowmodes.data.splits import TRAIN, VAL
+
+VAL_WINDOWS = 1024
+# A short record is passed through several times in an epoch, each of which costs Lightning time.
+MIN_BATCHES = 40
+
+
+@dataclass(frozen=True)
+class Timeline:
+    split: np.ndarray  # (row,)
+    case: np.ndarray  # (row,): the number of each one's case
+    per_time: int
+
+    @classmethod
+    def of(cls, data: FlowDataModule, val_fraction: float) -> "Timeline":
+        """Test and its gap are the run's. What comes before is train, and at its end val."""
+        split, cases = data.split.copy(), list(data.study.cases.values())
+        for case in cases:
+            if len(fitted := np.flatnonzero(np.isin(split[case], [TRAIN, VAL]))):
+                before = split[case][: fitted[-1] + 1]
+                before[:] = TRAIN
+                before[-max(1, round(val_fraction * len(before))) :] = VAL
+        number = np.repeat(np.arange(len(cases)), [case.stop - case.start for case in cases])
+        per_time = data.layout.samples_per_time
+        return cls(split.repeat(per_time), number.repeat(per_time), per_time)
+
+    def longest(self, split: int) -> int:
+        """The most snapshots that one case has in this split."""
+        return int(np.bincount(self.case[self.split == split], minlength=1).max()) // self.per_time
+
+    def depth(self, known: np.ndarray) -> np.ndarray:
+        """(row,): for how many snapshots, up to and with this one, its case has been `known`."""
+        case = self.case[:: self.per_time]
+        time, first = np.arange(len(case))[:, None], np.searchsorted(case, case)[:, None]
+        breaks = np.where(known.reshape(len(case), -1), first - 1, time)
+        return (time - np.maximum.accumulate(breaks)).ravel()
+
+    def ends(self, split: int, known: np.ndarray, length: int, targets: int = 1) -> np.ndarray:
+        """The last rows of the whole windows of `length` whose last `targets` lie in `split`."""
+        inside = self.depth(self.split == split) >= targets
+        return np.flatnonzero(inside & (self.depth(known) >= length))
+
+    def windows(self, values: Tensor, ends: np.ndarray | Tensor, length: int) -> Tensor:
+        """(window, length, value) from (row, value), oldest first."""
+        last = torch.as_tensor(ends).to(values.device)
+        return values[last[:, None] + self.per_time * torch.arange(1 - length, 1).to(last)]
+
+
+def known_rows(values: Tensor) -> np.ndarray:
+    return values.isfinite().all(-1).numpy()
+
+
+class Windows(Loaders):
+    """Serves batches (window, time, value). `values` are (copy, row, value): mirror images too.
+
+    `train` holds the windows' last rows, counted through all the copies.
+    """
+
+    def __init__(
+        self,
+        data: FlowDataModule,
+        timeline: Timeline,
+        values: Tensor,
+        train: np.ndarray,
+        val: Tensor,
+    ) -> None:
+        super().__init__()
+        self.batch_size, self.budget, self.seed = data.batch_size, data.budget, data.seed
+        self.timeline, self.values, self.val = timeline, values.flatten(0, 1), val
+        repeats = math.ceil(MIN_BATCHES * self.batch_size / len(train))
+        self.ends = torch.from_numpy(np.tile(train, repeats))
+
+    @staticmethod
+    def for_val(timeline: Timeline, values: Tensor, ends: np.ndarray, length: int) -> Tensor:
+        return timeline.windows(values, spread_evenly(ends, VAL_WINDOWS), length)
+
+    @property
+    def samples(self) -> Samples:
+        return Samples.in_memory(self.val)
+
+    def rows(self, *splits: int) -> np.ndarray:
+        return np.arange(len(self.val) * (VAL in splits))
+
+    def training(self) -> tuple[Samples, np.ndarray, Augment]:
+        def cut(ends: Tensor, _: torch.Generator) -> Tensor:
+            return self.timeline.windows(self.values, ends, self.val.shape[1])
+
+        return Samples.in_memory(self.ends), np.arange(len(self.ends)), cut
