@@ -18,6 +18,7 @@ COMMANDS = {
     "import": ("import_files", "turn simulation or PIV files into a Zarr store"),
     "info": ("info", "summarise a store"),
     "report": ("report", "rebuild a run's report and save its figures, or compare runs"),
+    "animate": ("animate", "write a GIF of the truth, its reconstruction and POD's"),
     "export": ("export", "write modes, mean and latents as NetCDF, MATLAB, VTK or CSV"),
     "score": ("score", "say how well a run's modes describe other snapshots, beside POD's"),
     "encode": ("encode", "map a store's snapshots to a run's latents"),

@@ -58,6 +58,17 @@ def test_scattered_points_fill_their_domain_but_not_its_hole(scattered):
     assert np.nanmax(np.abs(picture - x)[fluid]) < 0.1
 
 
+def test_a_coarse_mesh_is_interpolated_and_keeps_its_corner_out():
+    x, y = np.mgrid[:11, :11].reshape(2, -1) / 10
+    x, y = (each[(x <= 0.5) | (y <= 0.5)] for each in (x, y))
+    field = xr.DataArray(x + 2 * y, {"x": ("point", x), "y": ("point", y)}, "point")
+    view = view_of(field)
+    picture, x, y = view.of(field), view.across.values, view.up.values[:, None]
+    fluid = (x <= 0.5) | (y <= 0.5)
+    np.testing.assert_allclose(picture[fluid], (x + 2 * y)[fluid], atol=1e-9)
+    assert np.isnan(picture[(x > 0.6) & (y > 0.6) & (x + y > 1.4)]).all()
+
+
 def test_a_volume_is_cut_where_asked_or_where_it_is_strongest():
     values = np.random.default_rng(0).uniform(size=(4, 5, 6))
     values[:, 3] += 5
@@ -72,6 +83,42 @@ def test_modes_stand_beside_pods(vae):
         mode = vae.modes[name].values[1]
         shown = axes.images[0].get_array().filled(np.nan)
         np.testing.assert_allclose(shown, mode / np.nanmax(np.abs(mode)), atol=1e-6)
+
+
+def test_colours_limits_and_contours_are_the_users(pod):
+    image = plots.ranked_modes(pod, "u", modes=1, cmap="magma", limits=(-1, 3)).axes[0].images[0]
+    assert (image.cmap.name, image.get_clim()) == ("magma", (-1, 3))
+    np.testing.assert_array_equal(image.get_array().filled(np.nan), pod.modes["mode_u"][0])
+    axes = plots.tke(pod, contours=4, limits=2).axes[0]
+    assert not axes.images and axes.collections[0].levels.tolist() == [-2, -1, 0, 1, 2]
+
+
+@pytest.mark.parametrize("height", [0.5, 1, 4])
+def test_ten_modes_beside_pods_fit_a_page(pod, height):
+    modes = pod.modes.isel(mode=[0] * 10).assign_coords(mode=range(1, 11), y=pod.modes.y * height)
+    run = Saved(modes, pod.metrics)
+    figure = plots.ranked_modes({"a": run, "b": run})
+    assert len(titles(figure)) == 20
+    assert figure.get_figheight() < min(10, 1.6 * figure.get_figwidth())
+
+
+def test_labels_neither_overlap_nor_leave_the_figure(vae):
+    far = vae.modes.assign_coords(x=1000 + vae.modes.x / 50, y=vae.modes.y / 30)
+    run = Saved(far.assign_coords(time=far.time * 1e-4), vae.metrics)
+    for draw in (plots.ranked_modes, plots.latent_spectra, plots.portraits, plots.tke):
+        canvas = FigureCanvasAgg(figure := draw(run))
+        with styled():
+            canvas.draw()
+        boxes = [
+            text.get_window_extent()
+            for axes in figure.axes
+            for axis in (axes.xaxis, axes.yaxis)
+            if axis.get_visible()
+            for text in [axis.label, *(tick.label1 for tick in axis._update_ticks())]
+            if text.get_visible() and text.get_text()
+        ]
+        assert len(boxes) > 4 and all(box.count_overlaps(boxes) == 1 for box in boxes)
+        assert all(figure.bbox.count_contains(box.corners()) == 4 for box in boxes)
 
 
 def test_a_linear_traversal_is_the_mode_times_the_step(pod):
@@ -202,6 +249,11 @@ def test_bad_arguments_name_the_way_out(pod, volume, scattered, flow):
         (lambda: plots.ranked_modes(volume, plane="t"), "one of"),
         (lambda: plots.reconstructions(pod, zoom={"x": (5, 6)}), "No x value"),
         (lambda: plots.latent_spectra(scattered), "evenly spaced"),
+        (lambda: plots.ranked_modes(pod, limits=(1, 0)), "low, high"),
+        (lambda: plots.ranked_modes(pod, colours="jet"), "cmap, limits"),
+        (lambda: plots.mean_flow(volume, overlay="vectors"), "velocity components"),
+        (lambda: plots.portraits(scattered), "two modes"),
+        (lambda: plots.wavenumber_spectrum(scattered), "evenly spaced axis"),
         (lambda: plots.training(pod), "no training curves"),
         (lambda: plots.fields(flow["u"]), "Select a snapshot"),
     ]:

@@ -96,6 +96,8 @@ def test_a_run_of_format_1_says_what_it_was_compared_with(tmp_path):
     page = run_page(run)
     assert f"(POD with {d} modes: " in page.sections[0].text[0]
     assert "moves from zero" in page.sections[1].text[0]
+    names = {name for name, _, _ in page.pictures}
+    assert {"mean_flow", "halves", "latent_spectra"} <= names and "tke" not in names
     header, *rows = ranking_rows(run.metrics)
     assert len(header) == d + 1 and not any("test" in row[0] for row in rows)
 

@@ -56,7 +56,7 @@ def test_training_ends_with_a_self_contained_report(store, tmp_path):
         "reconstructions_v",
         "latent_spectra",
         "training",
-    }
+    } | {"mean_flow", "vorticity_of_modes", "portraits", "tke", "wavenumber_spectrum", "halves"}
     verdict = html.split("<h2>")[1]
     assert verdict.startswith("Verdict") and f"{metrics['E_k']['test']:.1f}%" in verdict
     assert not re.search(r'(src|href)="(?!data:|#)', html)
@@ -90,7 +90,10 @@ def test_names_like_markup_stay_text_and_the_symmetries_are_named(tmp_path):
         assert not any(
             re.search(r"(?<!\\)\$(a|<)", text.get_text()) for text in draw().findobj(Text)
         )
-    bare = [replace(section, figures=()) for section in report.sections]
+    bare = [
+        replace(section, figures=(), folded=[replace(part, figures=()) for part in section.folded])
+        for section in report.sections
+    ]
     page.write_page(replace(report, sections=bare), tmp_path / "page.html")
     html = (tmp_path / "page.html").read_text()
     assert not re.search("<[bi]>", html)

@@ -20,6 +20,7 @@ CHANCES = (0.04, 0.004)  # for the lower flank, which a short record hardly reso
 # Unless it is the highest point of the spectrum, it also holds this share of the variance.
 MIN_SHARE = 0.1
 SEGMENT_PERIODS, MOST_HALVINGS = 16, 3
+HARMONICS = 3  # in a phase average
 
 
 def transforms(series: np.ndarray, segment: int, padding: int = PADDING) -> np.ndarray:
@@ -61,7 +62,7 @@ def _bands(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (sums[:, stop] - sums[:, start]) / length, np.maximum(length / HANN_WIDTH, 2)
 
     reach = 3  # a pure tone lies within this
-    while len(places := np.arange(2 * MIN_PERIODS + 4 * (reach - 3), size, reach // 3)):
+    while len(places := np.arange(2 * MIN_PERIODS + 3 * (reach - 3), size, reach // 3)):
         flank = np.maximum(2 * reach, places // 3)
         low, high = places - reach, places + reach + 1
         level, freedom = mean(low, high)
@@ -69,12 +70,14 @@ def _bands(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         passed = (share >= MIN_SHARE) | ((low <= highest) & (highest < high))
         tries = np.maximum(places / reach / 3, 1) ** 2  # the more bands, the more flukes
         flanks = mean(low - flank, low), mean(high, high + 4 * flank)
-        for (side, side_freedom), limit in zip(flanks, CHANCES, strict=True):
+        # At the highest frequencies there is no upper flank, and the lower one must do for both.
+        limits = np.where(high + reach < size, *CHANCES), np.full(len(places), CHANCES[1])
+        for (side, side_freedom), limit in zip(flanks, limits, strict=True):
             passed &= level > CONTRAST * side
             signal, band = np.nonzero(passed)
             ratio = level[passed] / side[passed].clip(1e-100)
             chance = fdtrc(freedom[band], side_freedom[band], ratio)
-            passed[signal, band] = chance * tries[band] < limit
+            passed[signal, band] = chance * tries[band] < limit[band]
         chosen = (share * passed).argmax(1)
         better = (strongest := (share * passed)[rows, chosen]) > best
         best[better], centre[better], half[better] = (
@@ -104,3 +107,26 @@ def peak_frequencies(series: np.ndarray) -> np.ndarray:
         shift = (c - a) / (2 * (2 * b - a - c)).clip(1e-12)
         found[rows] = (top + shift.clip(-1, 1)) * frequency[1]
     return np.where(found * count >= MIN_PERIODS, found, np.nan)
+
+
+def phase_average(
+    series: np.ndarray, lead: int, frequency: float, phases: np.ndarray
+) -> np.ndarray:
+    """(phase, signal): the mean of series (signal, time) at each phase of the signal `lead`.
+
+    A phase is a share of a cycle, from a crest. It is followed through the record, so the
+    frequency may wander.
+    """
+    count = series.shape[-1]
+    window = np.hanning(count + 2)[1:-1]  # the phase is least sure at the ends
+    centred = series[lead] - np.average(series[lead], weights=window)
+    near = np.abs(fft.fftfreq(count) - frequency) <= max(frequency / 3, 2.5 / count)
+    angle = np.angle(fft.ifft(fft.fft(centred * window) * (near & (fft.fftfreq(count) > 0))))
+    orders = np.arange(1, np.clip(int(0.45 / frequency), 1, HARMONICS) + 1)
+
+    def terms(angles: np.ndarray) -> np.ndarray:
+        turned = np.outer(angles, orders)
+        return np.column_stack([np.ones(len(angles)), np.cos(turned), np.sin(turned)])
+
+    fitted = np.linalg.lstsq(terms(angle) * window[:, None], (series * window).T)[0]
+    return terms(2 * np.pi * phases) @ fitted

@@ -21,13 +21,17 @@ def numeric_time(time: xr.DataArray) -> xr.DataArray:
 
 def bracketed(units: str) -> str:
     """Ready to be raised to a power, or divided by."""
-    return units if units.isalpha() else f"({units})"
+    return units if units.isidentifier() else f"({units})"
 
 
 def frequency_units(time: xr.DataArray) -> str:
     units = numeric_time(time).attrs["units"]
     above, _, below = units.partition("/")
-    inverse = f"{below}/{above}" if above.isalpha() and below.isalpha() else f"1/{bracketed(units)}"
+    inverse = (
+        f"{below}/{above}"
+        if above.isidentifier() and below.isidentifier()
+        else f"1/{bracketed(units)}"
+    )
     return {"": "", "s": "Hz", "seconds": "Hz"}.get(units, inverse)
 
 

@@ -9,25 +9,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from flowmodes.plots.comparison import pareto, seed_agreement, trends
+    from flowmodes.plots.cycles import cycle
     from flowmodes.plots.dynamics import latent_series, latent_spectra, latents_by_case, portraits
     from flowmodes.plots.energy import energy_by_modes, energy_over_time, pod_spectrum, training
     from flowmodes.plots.latents import correlation, latent_pdfs
     from flowmodes.plots.prediction import energy_by_lead, estimates, free_run, sensor_errors
     from flowmodes.plots.record import halves, start_up
-    from flowmodes.plots.spatial import fields, ranked_modes, reconstructions, traversals
+    from flowmodes.plots.spatial import fields, mean_flow, ranked_modes, reconstructions, traversals
+    from flowmodes.plots.statistics import stresses, tke, wavenumber_spectrum
 
 _HOMES = {
     "comparison": ("pareto", "seed_agreement", "trends"),
+    "cycles": ("cycle",),
     "dynamics": ("latent_series", "latent_spectra", "latents_by_case", "portraits"),
     "energy": ("energy_by_modes", "energy_over_time", "pod_spectrum", "training"),
     "latents": ("correlation", "latent_pdfs"),
     "prediction": ("energy_by_lead", "estimates", "free_run", "sensor_errors"),
     "record": ("halves", "start_up"),
-    "spatial": ("fields", "ranked_modes", "reconstructions", "traversals"),
+    "spatial": ("fields", "mean_flow", "ranked_modes", "reconstructions", "traversals"),
+    "statistics": ("stresses", "tke", "wavenumber_spectrum"),
 }
 
 __all__ = [
     "correlation",
+    "cycle",
     "energy_by_lead",
     "energy_by_modes",
     "energy_over_time",
@@ -39,6 +44,7 @@ __all__ = [
     "latent_series",
     "latent_spectra",
     "latents_by_case",
+    "mean_flow",
     "pareto",
     "pod_spectrum",
     "portraits",
@@ -47,9 +53,12 @@ __all__ = [
     "seed_agreement",
     "sensor_errors",
     "start_up",
+    "stresses",
+    "tke",
     "training",
     "traversals",
     "trends",
+    "wavenumber_spectrum",
 ]
 
 

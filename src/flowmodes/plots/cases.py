@@ -8,14 +8,16 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from flowmodes.checks import one_of
+from flowmodes.errors import FlowmodesError
 from flowmodes.metrics.cases import case_slices
 from flowmodes.metrics.reading import case_order, test_cases
+from flowmodes.plots.margins import key_bar
 from flowmodes.plots.results import Results
 from flowmodes.plots.style import BLUE, COLOURS, literal
 
 MOST_NAMES = 10  # in a legend
 # Without its yellow end, which a thin line would lose on white.
-ORDERED = ListedColormap(mpl.colormaps["viridis"](np.linspace(0, 0.9, 256)))
+ORDERED = ListedColormap(mpl.colormaps["viridis"](np.linspace(0, 0.85, 256)))
 
 
 class Cases:
@@ -43,7 +45,9 @@ class Cases:
         names = list(self.parts)
         if case is None:
             return next(filter(self.test.__contains__, names), names[len(names) // 2])
-        return one_of("case", str(case), names if all(names) else ["None for a single record"])
+        if not all(names):
+            raise FlowmodesError(f"This run has a single record, and so no case {case}.")
+        return one_of("case", str(case), names)
 
     def title(self, name: str, width: int = 20, between: str = ", ") -> str:
         value = [f"{literal(self.attribute, 6)} = {self.values[name]:.4g}"] * bool(self.attribute)
@@ -53,7 +57,7 @@ class Cases:
         """Say which colour is which case."""
         if len(self.parts) > MOST_NAMES:
             name = literal(self.attribute or "case number")
-            figure.colorbar(self.scale, ax=figure.axes, label=name, aspect=30)
+            key_bar(figure, self.scale, name)
         elif self.several:
             names = [self.title(name) + " (test)" * (name in self.test) for name in self.parts]
             lines = [Line2D([], [], color=colour, linewidth=2) for colour in self.colours]

@@ -32,7 +32,7 @@ def _scores(table: pd.DataFrame) -> dict[str, str]:
     """Columns and their labels: the E_k to judge by, any on test, and the active latents' det_R."""
     splits = [judged_split(table)]
     splits += ["test"] if "E_k_test" in table and table["E_k_test"].notna().any() else []
-    energies = {f"E_k_{split}": f"$E_k$ on {split} [%]" for split in splits}
+    energies = {f"E_k_{split}": f"Eₖ on {split} [%]" for split in splits}
     return energies | {"det_R_active" if "det_R_active" in table else "det_R": DET_R}
 
 

@@ -1,21 +1,23 @@
 """What the latents do in time: their series, spectra and phase portraits, and case by case."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import zip_longest
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator
 
 from flowmodes.checks import one_of, whole_number
 from flowmodes.errors import FlowmodesError
 from flowmodes.metrics.frequency import MIN_SNAPSHOTS, PADDING, segment_for, spectra
-from flowmodes.metrics.sampling import bracketed, frequency_units, numeric_time
-from flowmodes.metrics.waves import series_by_case
+from flowmodes.metrics.sampling import frequency_units, numeric_time
+from flowmodes.metrics.waves import Series, series_by_case
 from flowmodes.plots.cases import ORDERED, Cases
+from flowmodes.plots.margins import key_bar
 from flowmodes.plots.results import Results, chosen_modes, mode_name, wave_pairs, waves
 from flowmodes.plots.style import (
     BLACK,
@@ -26,14 +28,15 @@ from flowmodes.plots.style import (
     legend,
     line_style,
     literal,
+    log_ticks,
+    plain_subplots,
     styled,
-    subplots,
 )
 from flowmodes.plots.timeline import Timeline
 
 Modes = int | Sequence[int] | None
 RESOLVED = 0.3  # the least correlation of successive snapshots in a time-resolved record
-DECADES = 8  # of a spectrum, below its top
+DECADES = 6  # of a spectrum, below its top
 MOST_SPECTRA = 24  # in a panel
 MOST_DOTS, MOST_PORTRAITS = 6000, 3
 
@@ -43,7 +46,7 @@ def _grid(count: int, most: int, height: float, key: float) -> tuple[Figure, lis
     rows = math.ceil(count / most)
     columns = math.ceil(count / rows)
     width = min(WIDTH, 2.3 * columns + 0.6 + key)
-    figure, grid = subplots(rows, columns, height=height * rows + 0.4, width=width)
+    figure, grid = plain_subplots(rows, columns, height=height * rows + 0.4, width=width)
     for axes in grid.flat[count:]:
         axes.remove()
     return figure, list(grid.flat[:count])
@@ -59,7 +62,7 @@ def first_series(run: Results) -> np.ndarray:
 def latent_series(run: Results, *, modes: Modes = None) -> Figure:
     """Each active latent over time. For planes or profiles, those of the first one."""
     numbers, line, series = chosen_modes(modes, run), Timeline(run), first_series(run)
-    figure, grid = subplots(len(numbers), height=0.7 + 0.6 * len(numbers), sharey=True)
+    figure, grid = plain_subplots(len(numbers), height=0.7 + 0.6 * len(numbers), sharey=True)
     for number, [axes] in zip(numbers, grid, strict=True):
         line.plot(axes, series[:, number - 1], by_case=True, color=BLUE, linewidth=0.8)
         line.mark(axes)
@@ -77,6 +80,14 @@ def has_spectra(run: Results) -> bool:
     return bool(peaked or (resolved and series_by_case(run.modes["latents"])))
 
 
+def spectral_series(modes: xr.Dataset) -> Series:
+    if not (series := series_by_case(modes["latents"])):
+        raise FlowmodesError(
+            f"Spectra and cycles need {MIN_SNAPSHOTS} evenly spaced snapshots or more."
+        )
+    return series
+
+
 def peaks_by_case(run: Results) -> dict[str, np.ndarray]:
     """Each case's peak frequencies (mode,)."""
     found = waves(run)
@@ -85,17 +96,21 @@ def peaks_by_case(run: Results) -> dict[str, np.ndarray]:
     return dict(zip(found["case_name"].values, found["case_peak_frequency"].values, strict=True))
 
 
-def peak_text(peaks: Sequence[float], units: str = "") -> str:
-    """One frequency, or the range of several; empty without any."""
+def peak_text(peaks: Collection[float], units: str = "") -> str:
+    """One frequency, or the range over the cases and how many have one; empty without any."""
     known = [peak for peak in peaks if np.isfinite(peak)]
     ends = dict.fromkeys(f"{end(known):.4g}" for end in (min, max) if known)
-    return f"{' to '.join(ends)} {units}".strip() if known else ""
+    some = f" ({len(known)} of {len(peaks)})" * (len(known) < len(peaks))
+    return f"{' to '.join(ends)} {units}".strip() + some if known else ""
 
 
 def _spectrum(step: float, series: np.ndarray, peak: float, segment: int | None) -> np.ndarray:
     """(point, 2): the frequency and the density of one latent's series (repeat, time)."""
     count = series.shape[-1]
-    usual = int(segment_for(count, peak * step if np.isfinite(peak) else 0.125))
+    if np.isnan(cycles := peak * step):  # then the frequency below which half of the variance lies
+        frequency, [power] = spectra(series[None], count)
+        cycles = frequency[max(1, np.searchsorted(power.cumsum(), power.sum() / 2))]
+    usual = int(segment_for(count, cycles))
     frequency, [power] = spectra(series[None], min(segment or usual, count))
     # Below one period to a segment there is only the window to see.
     return np.column_stack([frequency / step, (power * step).clip(1e-30)])[PADDING:]
@@ -107,10 +122,7 @@ def latent_spectra(run: Results, *, modes: Modes = None, segment: int | None = N
 
     `segment` is the number of snapshots in each transform. Fewer give a smoother, coarser curve.
     """
-    if not (series := series_by_case(run.modes["latents"])):
-        raise FlowmodesError(
-            f"Spectra need {MIN_SNAPSHOTS} or more evenly spaced snapshots in a row."
-        )
+    series = spectral_series(run.modes)
     if segment is not None:
         whole_number("segment", segment, 8, max(each.shape[-1] for _, each in series.values()))
     numbers, cases, peaks = chosen_modes(modes, run), Cases(run), peaks_by_case(run)
@@ -136,22 +148,18 @@ def latent_spectra(run: Results, *, modes: Modes = None, segment: int | None = N
         everything += curves
     frequency, power = np.concatenate(everything).T
     lowest = min(max(power.min(), power.max() / 10**DECADES), power.max() / 100)
+    span = frequency.min(), max(frequency[power >= lowest].max(), 4 * frequency.min())
     columns = panels[0].get_gridspec().ncols  # type: ignore[union-attr]
     for place, axes in enumerate(panels):
-        axes.set(xlim=(frequency.min(), frequency.max()), ylim=(lowest, 4 * power.max()))
-        wide = frequency.max() > 20 * frequency.min()
-        axes.xaxis.set_major_locator(LogLocator(subs=(1,) if wide else (1, 3), numticks=5))
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.yaxis.set_major_locator(LogLocator(numticks=4))
+        axes.set(xlim=span, ylim=(lowest, 4 * power.max()))
+        log_ticks(axes.xaxis, 6)
+        log_ticks(axes.yaxis, 4)
         # Ticks are the dearest part of a panel, so only the outer ones have them.
-        for axis, outer in (
-            (axes.xaxis, place + columns >= len(panels)),
-            (axes.yaxis, not place % columns),
-        ):
-            axis.set_minor_locator(NullLocator())
-            axis.set_visible(outer)
+        axes.xaxis.set_visible(place + columns >= len(panels))
+        axes.yaxis.set_visible(not place % columns)
     figure.supxlabel(f"frequency{f' [{units}]' * bool(units)}, over all snapshots", size="medium")
-    per = f" [1/{bracketed(units)}]" * bool(units)
+    time = "1/Hz" if units == "Hz" else numeric_time(run.modes["time"]).attrs["units"]
+    per = f" [{literal(time, 24)}]" * bool(time)
     figure.supylabel(f"spectral density{per}", size="medium")
     cases.key(figure)
     return figure
@@ -163,7 +171,7 @@ def portrait_pairs(run: Results) -> list[tuple[int, int]]:
     rest = [n for n in numbers if not any(n in pair for pair in pairs)] * (len(numbers) > 1)
     for a, b in zip_longest(rest[::2], rest[1::2]):
         pairs.append((a, b) if b else (next(n for n in numbers if n != a), a))
-    return sorted(pairs, key=sum)[:MOST_PORTRAITS]
+    return sorted(pairs, key=max)[:MOST_PORTRAITS]
 
 
 @styled()
@@ -196,7 +204,7 @@ def portraits(
     if by_case:
         cases.key(figure)
     else:
-        figure.colorbar(dots, ax=panels, label=label(time))
+        key_bar(figure, dots, label(time))
     return figure
 
 
@@ -214,7 +222,7 @@ def latents_by_case(run: Results, *, modes: Modes = None) -> Figure:
         "peak frequency" + f" [{units}]" * bool(units): [peaks[name] for name in cases.parts],
     }
     tables = {name: np.array(rows) for name, rows in quantities.items() if np.isfinite(rows).any()}
-    figure, [row] = subplots(1, len(tables), height=2.3)
+    figure, [row] = plain_subplots(1, len(tables), height=2.3)
     places, test = np.array([*cases.values.values()]), np.isin([*cases.parts], [*cases.test])
     for axes, (name, table) in zip(row, tables.items(), strict=True):
         for index, number in enumerate(chosen_modes(modes, run)):

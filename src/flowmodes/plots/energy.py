@@ -17,13 +17,14 @@ from flowmodes.plots.style import (
     legend,
     line_style,
     literal,
+    log_ticks,
+    plain_subplots,
     styled,
-    subplots,
 )
 from flowmodes.plots.timeline import MOST_POINTS, Timeline, per_snapshot
 
-E_K = "$E_k$ [%]"
-DET_R = "det$_R$ [%]"
+E_K = "Eₖ [%]"
+DET_R = "det R [%]"
 
 
 @styled()
@@ -33,7 +34,9 @@ def energy_by_modes(runs: Runs) -> Figure:
     curves = {name: ranked_energies(run.metrics) for name, run in shown.items()}
     splits = sorted({split for each in curves.values() for split in each}, reverse=True)
     width = WIDTH if len(shown) > 2 or len(splits) > 1 else 0.75 * WIDTH
-    figure, [row] = subplots(1, len(splits), height=2.6, width=width, sharex=True, sharey=True)
+    figure, [row] = plain_subplots(
+        1, len(splits), height=2.6, width=width, sharex=True, sharey=True
+    )
     for axes, split in zip(row, splits, strict=True):
         for index, (name, each) in enumerate(curves.items()):
             ranked = np.array(each.get(split, []), float)
@@ -49,7 +52,7 @@ def energy_by_modes(runs: Runs) -> Figure:
 @styled()
 def energy_over_time(run: Results) -> Figure:
     """Each snapshot's E_k, and POD's, with the splits shaded."""
-    figure, [[axes]] = subplots(height=2.3)
+    figure, [[axes]] = plain_subplots(height=2.3)
     line, energy = Timeline(run), run.modes["energy"]
     total = np.where(per_snapshot(energy) > 0, per_snapshot(energy), np.nan)
     # Planes and profiles count by their energy.
@@ -81,7 +84,7 @@ def modes_for(run: Results, percent: float) -> int | None:
 @styled()
 def pod_spectrum(run: Results) -> Figure:
     """Each POD mode's share of the energy and their sum, with a mark where that reaches 99%."""
-    figure, [[left, right]] = subplots(1, 2)
+    figure, [[left, right]] = plain_subplots(1, 2)
     shares = run.modes["pod_energy_percent"].values
     shares = shares[shares > 1e-7 * shares[0]]  # the rest is rounding noise
     ranks, marker = np.arange(len(shares)) + 1, "o" if len(shares) <= 40 else ""
@@ -95,10 +98,12 @@ def pod_spectrum(run: Results) -> Figure:
         axes.set_xlabel("POD mode")
         if len(shares) > 40:
             axes.set_xscale("log")
+            log_ticks(axes.xaxis, 6)
         else:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         if count:
             axes.axvline(count, color=RED)
+    log_ticks(left.yaxis, 6)
     right.set_title(f"99% at mode {count}" if count else f"99% lies beyond mode {len(shares)}")
     return figure
 
@@ -112,11 +117,11 @@ def training(run: Fitted) -> Figure:
     def column(key: str) -> np.ndarray:
         return np.array([entry.get(key, np.nan) for entry in run.history], float)
 
-    figure, [[left, right, count]] = subplots(1, 3, height=2.2)
+    figure, [[left, right, count]] = plain_subplots(1, 3, height=2.2)
     epochs, marker = column("epoch"), "o" if len(run.history) <= 40 else ""
     for axes, names in (
         (left, {"train/loss": "train", "val/loss": "val"}),
-        (right, {"val/E_k": "$E_k$", "val/det_R": "det$_R$"}),
+        (right, {"val/E_k": "Eₖ", "val/det_R": "det R"}),
         (count, {"val/active": "active"}),
     ):
         for (key, name), dashes in zip(names.items(), ("-", "--"), strict=False):
@@ -130,6 +135,8 @@ def training(run: Fitted) -> Figure:
     losses = np.concatenate([column("train/loss"), column("val/loss")])
     wide = np.nanmax(losses) > 10 * np.nanmin(losses) > 0
     left.set(ylabel="loss", yscale="log" if wide else "linear")
+    if wide:
+        log_ticks(left.yaxis, 6)
     right.set_ylabel("on val [%]")
     count.set(ylabel="active latents", ylim=(-0.3, run.metrics["latent_dim"] + 0.5))
     count.yaxis.set_major_locator(MaxNLocator(6, integer=True))

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
-from scipy.spatial import KDTree
+from scipy.spatial import Delaunay, KDTree, QhullError
 
 from flowmodes.checks import number, one_of
 from flowmodes.errors import FlowmodesError
@@ -14,10 +15,12 @@ from flowmodes.plots.style import label
 
 MOST_CELLS = 800  # along one side of a picture
 RASTER_CELLS = 40_000  # in a picture of scattered points
+TRIANGULATED_POINTS = 10_000  # with more, a cell is hardly larger than a pixel
 NEIGHBOURS = 8
 _ACROSS_FIRST = ("x", "lon", "longitude", "z")
 
 Window = Mapping[str, tuple[float, float]]
+Plane = str | Mapping[str, float] | None
 
 
 @dataclass(frozen=True)
@@ -118,8 +121,21 @@ def _grid_view(field: xr.DataArray, shown: list[str], cut: dict[str, int]) -> Vi
     return View(dims, axes[0], up, lambda values: values[fixed][np.ix_(*orders[::-1])])
 
 
+def _triangles(points: np.ndarray, pixels: np.ndarray, nearest: np.ndarray) -> list[np.ndarray]:
+    """The corners of each pixel's triangle, their weights, and its longest side."""
+    mesh = Delaunay(points - points[0])
+    found = mesh.find_simplex(pixels - points[0])
+    inside, affine = (found >= 0)[..., None], mesh.transform[found]
+    two = np.einsum("...ij,...j", affine[..., :2, :], pixels - points[0] - affine[..., 2, :])
+    weights = np.where(inside, np.concatenate([two, 1 - two.sum(-1, keepdims=True)], -1), 1 / 3)
+    ends = points[mesh.simplices]
+    sides = np.linalg.norm(ends - np.roll(ends, 1, 1), axis=2).max(1)
+    corners = np.where(inside, mesh.simplices[found], nearest[..., None])
+    return [corners, weights, np.where(found >= 0, sides[found], np.inf)]
+
+
 def _point_view(field: xr.DataArray, shown: list[str], cut: dict[str, float]) -> View:
-    """Each pixel takes the value of its nearest point, unless it lies in a hole of the mesh."""
+    """A pixel takes its nearest point's value, or on a coarse plane mesh that of its triangle."""
     dims, names = tuple(map(str, field.dims)), [*shown, *cut]
     points = np.column_stack([field[name].broadcast_like(field).values.ravel() for name in names])
     if len(shown) == 1:
@@ -136,12 +152,32 @@ def _point_view(field: xr.DataArray, shown: list[str], cut: dict[str, float]) ->
     used, places = np.unique(nearest, return_inverse=True)
     reach = tree.query(points[used], k=[min(NEIGHBOURS + 1, len(points))])[0][:, 0]
     # The floor is for the thin cells at walls, whose neighbours all lie in one direction.
-    hole = distance > reach.clip(0.02 * size.min())[places].reshape(nearest.shape)
-    axes = _axis(field[shown[0]], across), _axis(field[shown[1]], up)
-    return View(dims, *axes, lambda values: np.where(hole, np.nan, values.ravel()[nearest]))
+    reach, floor = reach[places].reshape(nearest.shape), 0.02 * size.min()
+    corners, weights = nearest[..., None], np.ones((*nearest.shape, 1))
+    if not cut and len(points) <= TRIANGULATED_POINTS:
+        with suppress(QhullError):  # points on one line
+            corners, weights, longest = _triangles(points, pixels, nearest)
+            reach = np.where(longest > 2 * reach, 0.35 * reach, reach)  # it spans a hole
+    hole = distance > reach.clip(floor)
+
+    def sample(values: np.ndarray) -> np.ndarray:
+        between = (values.ravel()[corners] * weights).sum(-1)
+        return np.where(hole, np.nan, np.where(np.isnan(between), values.ravel()[nearest], between))
+
+    return View(dims, _axis(field[shown[0]], across), _axis(field[shown[1]], up), sample)
 
 
-def view_of(strength: xr.DataArray, plane: str | Mapping[str, float] | None = None) -> View:
+def normal_axis(field: xr.DataArray, plane: Plane) -> str:
+    """The axis across which a volume is cut, by default its shortest; empty for no volume."""
+    if len(axes := space_axes(field)) < 3:
+        return ""
+    shortest = min(axes, key=lambda name: np.ptp(axes[name].values))
+    return one_of(
+        "plane", plane if isinstance(plane, str) else next(iter(plane or [shortest])), axes
+    )
+
+
+def view_of(strength: xr.DataArray, plane: Plane = None) -> View:
     """How to draw fields like `strength`, their mean square.
 
     A volume is cut at `plane`, such as {"y": 0.1}. Given only an axis, the cut is where the fields
@@ -159,10 +195,7 @@ def view_of(strength: xr.DataArray, plane: str | Mapping[str, float] | None = No
         height = strength.coords.get("y_plus")
         is_plane = height is not None and not height.ndim
         return replace(view, plane=f"$y^+$ = {height:.3g}") if is_plane else view
-    shortest = min(axes, key=lambda name: np.ptp(axes[name].values))
-    normal = one_of(
-        "plane", plane if isinstance(plane, str) else next(iter(plane or [shortest])), axes
-    )
+    normal = normal_axis(strength, plane)
     coord, shown = axes[normal], _across_then_up([name for name in axes if name != normal])
     if isinstance(plane, Mapping) and plane:
         place = number(

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
 
+from flowmodes.plots.margins import key_bar
 from flowmodes.plots.results import (
     Results,
     Runs,
@@ -24,8 +25,8 @@ from flowmodes.plots.style import (
     SEQUENTIAL,
     WIDTH,
     legend,
+    plain_subplots,
     styled,
-    subplots,
     wrapped,
 )
 
@@ -40,7 +41,7 @@ def _panels(
     columns = math.ceil(len(runs) / rows)
     width = min(WIDTH, width * columns + 0.8)
     height += 0.12 * min(max(map(len, runs)) // 24, 3)  # for titles of several lines
-    figure, grid = subplots(rows, columns, width=width, height=height * rows + 0.3, **shared)
+    figure, grid = plain_subplots(rows, columns, width=width, height=height * rows + 0.3, **shared)
     for axes in grid.flat[len(runs) :]:
         axes.remove()
     return figure, zip(runs, runs.values(), grid.flat, strict=False)
@@ -72,7 +73,7 @@ def correlation(runs: Runs) -> Figure:
         ticks = np.arange(0, count, math.ceil(count / 8))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_ticks(ticks + 1, numbers[ticks])
-    figure.colorbar(image, ax=figure.axes, label=f"|R| on {fitted_splits(run)}", shrink=0.8)
+    key_bar(figure, image, f"|R| on {fitted_splits(run)}")
     return figure
 
 

@@ -10,7 +10,7 @@ from flowmodes.metrics.agreement import compared_count, halves_agreement
 from flowmodes.metrics.cases import case_slices, rows_by_case
 from flowmodes.metrics.transient import distance_from_settled, transient_length
 from flowmodes.plots.results import Results, fitted_splits, fitted_times
-from flowmodes.plots.style import BLUE, GREY, RED, WIDTH, legend, styled, subplots
+from flowmodes.plots.style import BLUE, GREY, RED, WIDTH, legend, plain_subplots, styled
 from flowmodes.plots.timeline import Timeline, per_snapshot
 
 
@@ -55,7 +55,7 @@ def halves(run: Results) -> Figure:
     if (found := compared_halves(run)) is None:
         raise FlowmodesError("The record has too few snapshots or POD modes to compare its halves.")
     agreement, similarity = found
-    figure, [[axes]] = subplots(height=2.1, width=0.65 * WIDTH)
+    figure, [[axes]] = plain_subplots(height=2.3, width=0.65 * WIDTH)
     numbers = np.arange(len(similarity)) + 1
     axes.bar(numbers, similarity, 0.6, color=BLUE, label="mode by mode")
     axes.axhline(agreement, color=RED, linestyle="--", label=f"as a set: {agreement:.0f}%")
@@ -71,7 +71,7 @@ def halves(run: Results) -> Figure:
 @styled()
 def start_up(run: Results) -> Figure:
     """The fluctuation energy of train and val over time, with any start-up transient shaded."""
-    line, (figure, [[axes]]) = Timeline(run), subplots(height=2)
+    line, (figure, [[axes]]) = Timeline(run), plain_subplots(height=2)
     ratio = np.full(len(line.places), np.nan)
     for record in records(run).values():
         distance = distance_from_settled(record.energy, record.coefficients.mean(1))

@@ -4,14 +4,18 @@ import io
 import textwrap
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
+
+from flowmodes.plots.margins import Margins
 
 WIDTH = 7.2  # inches: the two columns of a journal's page
 
@@ -60,7 +64,12 @@ class StyledFigure(Figure):
     """Keeps its style when it is saved, and shows itself in Jupyter without pyplot."""
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with styled():
+        engine = self.get_layout_engine()
+        with styled(), ExitStack() as after:
+            if isinstance(engine, Margins):  # with an engine, matplotlib would draw a trial first
+                engine.execute(self)
+                self.set_layout_engine(None)
+                after.callback(self.set_layout_engine, engine)
             super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> bytes:
@@ -75,6 +84,31 @@ def subplots(
     """A figure of the given size in inches, and its axes (row, column)."""
     figure = StyledFigure((width, height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def plain_subplots(
+    rows: int = 1, columns: int = 1, *, height: float = 2.4, width: float = WIDTH, **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """Like `subplots`, and quicker, for a figure whose only extra is a key on the right."""
+    figure = StyledFigure((width, height), layout=Margins())
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def _power_of_ten(value: float, _: object = None) -> str:
+    if 1e-3 <= value <= 1e4:
+        return f"{value:g}"
+    factor, power = f"{value:.0e}".split("e")
+    raised = str(int(power)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{factor}×" * (factor != "1") + f"10{raised}"
+
+
+def log_ticks(axis: Axis, most: int) -> None:
+    """Round ticks on a logarithmic axis whose limits are set, however few decades it spans."""
+    decades = np.ptp(np.log10(axis.get_view_interval()))
+    steps = (1,) if decades > 2.1 else (1, 3) if decades > 1.1 else (1, 2, 5)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=most))
+    axis.set_major_formatter(_power_of_ten if decades > 0.5 else "{x:g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def literal(text: object, width: int = 60) -> str:
@@ -92,7 +126,7 @@ def wrapped(text: object, width: int) -> str:
 def label(array: xr.DataArray, name: object = None) -> str:
     """An axis label: the array's name, or `name`, with its units."""
     units = array.attrs.get("units")
-    return literal(name or array.name, 24) + (f" [{literal(units, 24)}]" if units else "")
+    return literal(name or array.name, 36) + (f" [{literal(units, 24)}]" if units else "")
 
 
 def line_style(index: int) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from flowmodes.metrics.cases import case_slices
 from flowmodes.metrics.sampling import UNEVEN, frequency_units, numeric_time
 from flowmodes.plots.cases import Cases
 from flowmodes.plots.results import Results, split_names
@@ -24,6 +25,19 @@ def time_axis(time: xr.DataArray) -> tuple[np.ndarray, str]:
         return time.values, label(time)
     time = numeric_time(time)
     return time.values, "snapshot" if time.attrs["units"] == "snapshot" else label(time)
+
+
+def moment(results: xr.Dataset, index: int) -> str:
+    """A snapshot's case and time, in words."""
+    time = results["time"]
+    if time.dtype.kind in "iufm":
+        time = numeric_time(time)
+        text = f"t = {time.values[index]:.6g} {time.attrs['units']}".strip()
+    else:
+        text = str(time.to_index()[index])
+    cases = case_slices(results)
+    name = next(name for name, part in cases.items() if part.start <= index < part.stop)
+    return f"{name}, {text}" if name else text
 
 
 def time_step(time: xr.DataArray) -> tuple[float, str] | None:
@@ -113,6 +127,7 @@ class Timeline:
             for split, low, high in zip(own[starts], bounds, bounds[1:], strict=False):
                 spans.setdefault(split, []).append((low, high - low))
         style: Any = {"alpha": 0.2, "linewidth": 0, "transform": axes.get_xaxis_transform()}
+        style["snap"] = False  # or the thin spans of many cases would come and go with the pixels
         for split in filter(spans.__contains__, SHADES):
             axes.broken_barh(spans[split], (0, 1), color=SHADES[split], label=split, **style)
 

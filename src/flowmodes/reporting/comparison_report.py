@@ -16,8 +16,8 @@ from flowmodes.plots.results import variables
 from flowmodes.plots.spatial import busiest_window, split_of_examples
 from flowmodes.plots.style import COLOURS
 from flowmodes.reporting.page import Page, Picture, Section
-from flowmodes.reporting.run_report import about_modes
 from flowmodes.reporting.scores import figure
+from flowmodes.reporting.sections import about_modes
 from flowmodes.reporting.selection import (
     Entry,
     by_name,

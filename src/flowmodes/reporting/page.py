@@ -13,6 +13,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from flowmodes.files import atomic, write_text
+from flowmodes.plots.style import styled
 
 SCREEN_DPI = 130
 FORMATS = ("png", "pdf")
@@ -32,6 +33,11 @@ class Section:
     tables: Sequence[list[list[str]]] = ()  # each starts with its header row
     figures: Sequence[Picture] = ()
     listing: str = ""
+    folded: Sequence["Section"] = ()  # details, which open at a click; empty ones are left out
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [*self.figures, *(picture for part in self.folded for picture in part.pictures)]
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,7 @@ class Page:
 
     @property
     def pictures(self) -> list[Picture]:
-        return [picture for section in self.sections for picture in section.figures]
+        return [picture for section in self.sections for picture in section.pictures]
 
 
 def _holds(file: Path, text: str) -> bool:
@@ -72,7 +78,8 @@ def write_page(page: Page, out: Path | None, figures: Sequence[Path] = ()) -> No
             figure, buffer = draw(), io.BytesIO()
             figure.savefig(buffer, format="png", dpi=SCREEN_DPI)
             images[name] = base64.b64encode(buffer.getvalue()).decode()
-            figure.set_layout_engine("none")  # it is laid out now
+            with styled():
+                figure.set_layout_engine(None)  # it is laid out now
             for file in (file for file in figures if file.stem == name):
                 mark = {"Creator": f"{MARK} as {file.name}"}
                 figure.savefig(drafts.enter_context(atomic(file)), metadata=mark)
