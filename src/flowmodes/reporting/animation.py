@@ -12,7 +12,7 @@ from PIL import Image
 
 from flowmodes.checks import number, one_of, whole_number
 from flowmodes.data.record import open_records
-from flowmodes.data.sources import named_sources
+from flowmodes.data.sources import is_path, named_sources
 from flowmodes.data.splits import select_times
 from flowmodes.data.store import Sources
 from flowmodes.errors import FlowmodesError
@@ -118,7 +118,7 @@ def animate(
     fps = number("fps", fps, 0.1, 50)
     if n_modes is not None:
         whole_number("n_modes", n_modes, 1, metrics["latent_dim"])
-    target = checked_target(out, overwrite, run, [] if data is None else [data])  # type: ignore[list-item]
+    target = checked_target(out, overwrite, run, filter(is_path, named_sources(data).values()))
     found = _own_snapshots(run, case) if data is None else _other_snapshots(run, data, case)
     dataset, times, labels = found
     if start is None:
