@@ -24,6 +24,8 @@ def test_frames_show_the_truth_and_both_reconstructions(vae, flow, tmp_path, mon
     assert cli(["animate", str(vae.path), "--out", str(out), *options]) == 0
     with Image.open(out) as movie:
         assert (movie.n_frames, movie.info["duration"]) == (3, 200)
+        movie.seek(2)
+        assert movie.convert("RGB").getpixel((0, movie.height - 1)) == (255, 255, 255)
     for index, at in zip((75, 77, 79), (-9, -6, -3), strict=True):
         truth, model, pod = painted[at:][:3]
         np.testing.assert_allclose(truth.field, flow.v[index], atol=1e-5)

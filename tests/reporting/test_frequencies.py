@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from flowmodes import FlowmodesError, plots
+from flowmodes import FlowmodesError, open_store, plots
 from flowmodes.metrics.frequency import peak_frequencies, phase_average, spectra
 from flowmodes.metrics.sampling import even_series
 from flowmodes.reporting.record_length import record_section
 from flowmodes.reporting.run_report import run_page
+from flowmodes.reporting.scores import format_run
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
@@ -90,6 +91,20 @@ def test_a_run_saves_and_prints_its_frequencies_and_waves(tones):
     verdict, _, in_time, *_ = run_page(tones).sections
     assert re.search(r"Modes 1 and 3 pair up .* of (0.5|0.499)\d* Hz", verdict.text[0])
     assert in_time.tables[0][4] == ["4", "no peak", "-"]
+    printed = format_run(tones.metrics, tones.folder)
+    row = re.search(r"peak frequency \[Hz\](.*)\ntravels with mode +3 +- +1 +- +-\n", printed)[1]
+    np.testing.assert_allclose(np.array(row.replace("-", "nan").split(), float), expected, 0.005)
+
+
+def test_a_wave_is_named_when_its_broad_peak_stands_out_in_one_mode_only(tmp_path):
+    random, t = np.random.default_rng(15), np.arange(200)
+    wave = np.exp(1j * (0.8 * t + 0.3 * random.standard_normal(200).cumsum()))
+    slow = 0.7 * np.sin(0.45 * t + 0.3 * random.standard_normal(200).cumsum())
+    values = np.outer(2 * wave.real, np.cos(X)) + np.outer(wave.imag + slow, np.sin(X))
+    modes = whole_pod(line(values, t), tmp_path, latent_dim=2).modes
+    assert np.isnan(peak_frequencies(modes.latents.values.T[:, None])).tolist() == [False, True]
+    assert modes.partner.values.tolist() == [2, 1]
+    np.testing.assert_allclose(modes.peak_frequency, 0.8 / 2 / np.pi, rtol=0.1)
 
 
 def test_spectra_peak_where_their_labels_say_and_take_a_segment(tones):
@@ -126,6 +141,15 @@ def study(tmp_path_factory):
     cases = {"b": wake(90, 60, 0.1), "c": wake(40, 100, 0.15), "a": wake(60, 45, 0.2)}
     folder = tmp_path_factory.mktemp("study")
     return fit(cases, folder, model="pod", latent_dim=3, test_cases=["a"])
+
+
+def test_the_pinballs_strouhal_numbers_from_five_periods(tmp_path):
+    known = {"re40": 0.0918, "re60": 0.0990, "re100": 0.1166}
+    axis = {n: open_store(f"sample:pinball_cases/{n}").isel(y=24).drop_attrs() for n in known}
+    modes = fit(axis, tmp_path, model="pod").modes
+    found = modes.case_peak_frequency.sel(case_name=list(known), mode=1)
+    np.testing.assert_allclose(found, list(known.values()), rtol=0.002)
+    assert modes.partner[0] == 2 and modes.tke.min() >= 0
 
 
 def test_each_case_has_its_own_frequency(study):

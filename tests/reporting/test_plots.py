@@ -41,7 +41,7 @@ def test_a_field_is_drawn_in_place_and_to_scale_whatever_its_axis_order():
     axes = figure.axes[0]
     (x0, y0), (x1, y1) = axes.transData.transform([(0, 1), (1, 2)])
     assert x1 - x0 == pytest.approx(y1 - y0)
-    assert axes.images[0].norm(0) == 0.5
+    assert min(axes.images[0].to_rgba(0)) > 0.95  # white
     np.testing.assert_allclose(colour_at(figure, 3.5, 1.8), mpl.colors.to_rgb(GREY), atol=0.01)
     (red, _, blue), (red_2, _, blue_2) = colour_at(figure, 3.5, 1.2), colour_at(figure, 0.1, 1.8)
     assert red > blue and blue_2 > red_2
@@ -100,6 +100,13 @@ def test_ten_modes_beside_pods_fit_a_page(pod, height):
     figure = plots.ranked_modes({"a": run, "b": run})
     assert len(titles(figure)) == 20
     assert figure.get_figheight() < min(10, 1.6 * figure.get_figwidth())
+
+
+def test_the_modes_of_one_run_read_row_by_row(pod):
+    modes = pod.modes.isel(mode=[0] * 5).assign_coords(mode=range(1, 6), y=pod.modes.y * 4)
+    *panels, bar = (a.get_position() for a in plots.ranked_modes(Saved(modes, pod.metrics)).axes)
+    assert panels == sorted(panels, key=lambda box: (-round(box.y0, 3), box.x0))
+    assert bar.x0 - max(box.x1 for box in panels) < panels[0].width
 
 
 def test_labels_neither_overlap_nor_leave_the_figure(vae):

@@ -55,6 +55,8 @@ class Statistics:
         with np.errstate(divide="ignore", invalid="ignore"):
             means = [(sums.products / sums.counts).numpy() for sums in gathered]
             stress = np.where(units > 0, np.stack(means, 1) / units, np.nan)
+        normal = stress[:, :, : len(self.names)]
+        normal.clip(0, out=normal)  # moving to a case's mean can round a zero to below it
         weight = self.weight.amax(0).numpy()
         leading, given = ("statistics_split", "estimate"), layout.variables[self.names[0]]
         attrs = {"units": f"{bracketed(given['units'])}²"} if given.get("units") else {}
@@ -70,7 +72,7 @@ class Statistics:
         )
         maps = {"stress": (("stress_pair",), stress)}
         if layout.components:
-            maps["tke"] = (), stress[:, :, : len(self.names)].sum(2) / 2  # type: ignore[assignment]
+            maps["tke"] = (), normal.sum(2) / 2  # type: ignore[assignment]
         for name, (dims, values) in maps.items():
             about = attrs | {"variables": self.names, "own_means": int(self.own_means)}
             found[name] = (*leading, *dims, *layout.feature_axes), values.astype(dtype), about

@@ -74,7 +74,7 @@ def vorticity(fields: xr.Dataset, normal: str | None = None) -> xr.DataArray:
         raise FlowmodesError(
             "Vorticity needs two velocity components and the coordinates along them, such as u "
             f"and v on x and y. These fields are {', '.join(map(str, fields.data_vars))} on "
-            f"{', '.join(map(str, fields.dims))}."
+            f"{', '.join(directions(fields).values()) or 'no such coordinates'}."
         )
     normal = one_of("The axis of the vorticity", normal or next(iter(planes)), planes)
     (a, b), components = planes[normal], velocity(fields)

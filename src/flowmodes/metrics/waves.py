@@ -16,6 +16,8 @@ MOST_REPEATS = 64  # of a snapshot's planes or profiles
 SAME_FREQUENCY, BAND, QUADRATURE = 0.1, 0.25, 0.8
 # The least ratio of the short to the long axis of its orbit. A standing wave has 0.
 ROUNDNESS = 0.3
+# A mode shares another's peak if that band holds this share of it, and enough periods to be sure.
+SHARED_VARIANCE, SHARED_PERIODS = 0.5, 16
 
 Series = dict[str, tuple[float, np.ndarray]]
 
@@ -33,6 +35,31 @@ def series_by_case(latents: xr.DataArray) -> Series:
     return found
 
 
+def _around(whole: np.ndarray, lead: int, cycles: float) -> tuple[np.ndarray, np.ndarray]:
+    """Near the peak of the mode `lead`: each mode's quadrature with it, and share of variance.
+
+    The quadrature is 1 for a sine and a cosine, and 0 for modes in phase.
+    """
+    near = np.abs(np.arange(whole.shape[-1]) - cycles) <= max(BAND * cycles, 2)
+    band = whole[..., near].reshape(len(whole), -1)
+    size, total = (
+        np.linalg.norm(each.reshape(len(whole), -1), axis=1).clip(1e-150) for each in (band, whole)
+    )
+    return np.abs((band @ band[lead].conj()).imag) / (size * size[lead]), (size / total) ** 2
+
+
+def _with_shared(series: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """In turbulence, the peak of a wave may stand out in only one of its two modes."""
+    count, found = series.shape[-1], peaks.copy()
+    leads = np.flatnonzero(peaks * count >= SHARED_PERIODS).tolist()
+    whole = transforms(series, count, 1)
+    for lead in leads:
+        quadrature, share = _around(whole, lead, peaks[lead] * count)
+        follows = (quadrature >= QUADRATURE) & (share >= SHARED_VARIANCE)
+        found[follows & np.isnan(found)] = peaks[lead]
+    return found
+
+
 def _peaks(series: Series) -> dict[str, np.ndarray]:
     by_length, found = defaultdict(list), {}
     for name, (_, values) in series.items():
@@ -40,20 +67,17 @@ def _peaks(series: Series) -> dict[str, np.ndarray]:
     for names in by_length.values():  # together, so that many short cases cost no more than one
         peaks = peak_frequencies(np.concatenate([series[name][1] for name in names]))
         for name, each in zip(names, np.split(peaks, len(names)), strict=True):
-            found[name] = each / series[name][0]
+            found[name] = _with_shared(series[name][1], each) / series[name][0]
     return found
 
 
 def _quadrature(step: float, series: np.ndarray, peaks: np.ndarray) -> np.ndarray:
-    """(mode, mode): 1 for a sine and a cosine, 0 in phase or at other frequencies."""
+    """(mode, mode); 0 for modes of different frequencies."""
     found, count = np.zeros((len(series),) * 2), series.shape[-1]
-    whole, cycles = transforms(series, count, 1), peaks * step * count
+    whole = transforms(series, count, 1)
     for i in np.flatnonzero(np.isfinite(peaks)):
-        near = np.abs(np.arange(whole.shape[-1]) - cycles[i]) <= max(BAND * cycles[i], 2)
-        band = whole[..., near].reshape(len(series), -1)
-        size = np.linalg.norm(band, axis=1)
         alike = np.abs(peaks - peaks[i]) <= SAME_FREQUENCY * peaks[i]
-        found[i, alike] = np.abs((band[alike] @ band[i].conj()).imag) / (size[alike] * size[i])
+        found[i] = alike * _around(whole, int(i), peaks[i] * step * count)[0]
     return found
 
 

@@ -44,15 +44,14 @@ def _limits(given: Any) -> tuple[float, float]:
     return ends[0], ends[1]
 
 
-def _colours(cmap: str | Colormap | None, signed: bool, pale: bool) -> Colormap:
+def _colours(cmap: str | Colormap | None, low: float, high: float, pale: bool) -> Colormap:
+    """By default zero is white. `pale` omits the darkest colours, which hide black lines."""
     if cmap is None:
-        usual = DIVERGING if signed else SEQUENTIAL
-        # Without the darkest colours, on which black lines would be lost.
-        return (
-            ListedColormap(usual(np.linspace(0.15 * signed, 0.85 if signed else 0.7, 255)))
-            if pale
-            else usual
-        )
+        shades = np.linspace(0, 1, 255) * (0.7 if pale else 1)
+        if not low < 0 < high:
+            return ListedColormap(SEQUENTIAL(shades))
+        signed = np.linspace(low, high, 255) / max(-low, high)
+        return ListedColormap(DIVERGING(0.5 + signed * shades[-1] / 2))
     if not isinstance(cmap, Colormap) and str(cmap) not in mpl.colormaps:
         raise FlowmodesError(f"cmap must be one of matplotlib's, such as viridis; not {cmap!r}.")
     return mpl.colormaps.get_cmap(cmap)
@@ -93,7 +92,7 @@ class Painter:
         most = 100 if view.up is None else 99.8  # a few extreme points would wash out a picture
         if given is not None:
             low, high = _limits(given)
-        elif not centred and finite.size and finite.min() * finite.max() >= 0 and np.ptp(finite):
+        elif not centred and finite.size and np.ptp(finite):
             low, high = np.percentile(finite, [100 - most, most])
             low, high = (low, high) if low < high else (finite.min(), finite.max())
         else:
@@ -104,7 +103,7 @@ class Painter:
             bands = BANDS if contours is True else whole_number("contours", contours, 2, 256)
             levels = np.linspace(low, high, bands + 1)
         overlay = overlay and one_of("overlay", overlay, OVERLAYS)
-        colours = _colours(look.get("cmap"), low < 0 < high, bool(overlay))
+        colours = _colours(look.get("cmap"), low, high, bool(overlay))
         return cls(view, Normalize(low, high), colours.with_extremes(bad=GREY), levels, overlay)
 
     def paint(self, axes: Axes, values: np.ndarray, behind: xr.DataArray | None = None) -> Any:

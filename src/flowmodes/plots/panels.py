@@ -91,8 +91,10 @@ def _blocks(view: View, rows: int, columns: int) -> int:
 def _ticks(limits: tuple[float, float], inches: float, flat: bool) -> tuple[list[float], list[str]]:
     """Round ticks, as many as leave room between their labels and to the next panel's."""
     start, end = limits
-    for most in range(max(4 if flat else 2, int(inches / (0.4 if flat else 0.25))), 0, -1):
+    counts = range(max(4 if flat else 2, int(inches / (0.4 if flat else 0.25))), 0, -1)
+    for most, every in [*((count, 1) for count in counts), (1, 2)]:
         places = np.array(MaxNLocator(most, steps=TICK_STEPS).tick_values(start, end))
+        places = places[np.round(places / (places[1] - places[0])) % every == 0]
         places[np.abs(places) < 1e-9 * (end - start)] = 0
         names = [f"{place:.10g}".replace("-", "−") for place in places]
         room = np.array([len(name) * LETTER if flat else LINE for name in names])
@@ -162,6 +164,9 @@ class Board:
         rows, whole = math.ceil(rows / blocks), rows
         places = [(r % rows, c + r // rows * columns) for r, c in cells]
         blocks = math.ceil(whole / rows)
+        if blocks > 1 and not headings:  # the columns mean nothing, so it reads like a text
+            columns, blocks = min(columns * blocks, math.ceil(len(cells) / rows)), 1
+            places = [divmod(index, columns) for index in range(len(cells))]
         self.remarks = list(filter(None, [view.plane, "not to scale" * (not _aspect(view)[1])]))
         self._arrange(rows, columns * blocks, titles, [*headings] * blocks, note)
         self.axes = []

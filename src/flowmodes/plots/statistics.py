@@ -48,6 +48,12 @@ def _saved(run: Results, name: str, split: str | None, needs: str) -> xr.DataArr
     )
 
 
+def _energy(run: Results) -> str:
+    """Its name, with the components that it holds if they fit on an axis."""
+    names = ", ".join(run.modes["stress"].attrs["variables"])
+    return ("TKE" if "tke" in run.modes else "variance") + f" of {names}" * (len(names) < 20)
+
+
 def _maps(
     run: Results, maps: xr.DataArray, kept: xr.DataArray, name: str, **options: Any
 ) -> Figure:
@@ -60,7 +66,7 @@ def _maps(
             title += f" ({share:.0f}%)" if estimate != "truth" and np.isfinite(share) else ""
             row.append(Panel(f"{split}: {title}", maps.sel(place), truth))
         table.append(row)
-    mean = "each record's own mean" if maps.attrs["own_means"] else "the mean of train"
+    mean = "each case's own mean" if maps.attrs["own_means"] else "the mean of train"
     note = f"about {mean}; in brackets, the share that is kept"
     return draw_table(table, name, note=note, centred=False, **options)
 
@@ -76,8 +82,7 @@ def tke(
 ) -> Figure:
     """Maps of the turbulent kinetic energy, in those velocity components that the run has."""
     maps = _saved(run, "tke", split, "a velocity component")
-    name = f"TKE of {', '.join(maps.attrs['variables'])}"
-    return _maps(run, maps, run.modes["tke_kept"], name, plane=plane, zoom=zoom, **look)
+    return _maps(run, maps, run.modes["tke_kept"], _energy(run), plane=plane, zoom=zoom, **look)
 
 
 @styled()
@@ -90,11 +95,12 @@ def stresses(
     zoom: Window | None = None,
     **look: Unpack[Look],
 ) -> Figure:
-    """Maps of one Reynolds stress, such as "uv": by default the first shear stress."""
+    """Maps of one Reynolds stress, such as "uv": by default the first shear stress there is."""
     maps = _saved(run, "stress", split, "")
     names = maps["stress_pair"].values.tolist()
     plain = [name.replace("′", "") for name in names]
-    first = plain[len(maps.attrs["variables"]) % len(names)]
+    shear = np.arange(len(names)) >= len(maps.attrs["variables"])
+    first = plain[np.argmax(shear & run.modes["stress_kept"].notnull().values.any((0, 1)))]
     index = plain.index(one_of("pair", str(pair or first).replace("′", ""), plain))
     maps, kept = (each.isel(stress_pair=index) for each in (maps, run.modes["stress_kept"]))
     return _maps(run, maps, kept, f"⟨{names[index]}⟩", plane=plane, zoom=zoom, **look)
@@ -117,14 +123,13 @@ def wavenumber_spectrum(run: Results, *, split: str | None = None) -> Figure:
             power = spectra.sel(statistics_split=each, estimate=estimate).values
             (colour, dashes), power = styles[estimate], power.clip(top / 10**DECADES)
             axes.plot(wavenumber.values, power, dashes, color=colour, label=literal(name))
-        title = f"{each}, {literal(axis, 12)} from {start:.3g} to {end:.3g}"
+        title = f"{each}, {literal(axis, 12)} from " + f"{start:.3g} to {end:.3g}".replace("-", "−")
         axes.set(
             xscale="log", yscale="log", title=title, xlabel=label(wavenumber, "2π / wavelength")
         )
     axes.set_ylim(min(axes.get_ylim()[0], top / 100), None)
     log_ticks(axes.xaxis, 6)
     log_ticks(axes.yaxis, 6)
-    names = ", ".join(run.modes["stress"].attrs["variables"])
-    row[0].set_ylabel(label(spectra, f"{'TKE' if 'tke' in run.modes else 'variance'} of {names}"))
+    row[0].set_ylabel(label(spectra, _energy(run)))
     legend(figure, axes)
     return figure

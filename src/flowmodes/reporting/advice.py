@@ -71,8 +71,9 @@ def cautions(metrics: Metrics, config: Config | None = None) -> list[str]:
     # One Gaussian source is allowed, and among many modes a few are usual.
     if ica and ica["kept"] - ica["non_gaussian"] > max(1, ica["kept"] / 4):
         found.append(
-            f"Only {ica['non_gaussian']} of the {ica['kept']} ICA modes are clearly non-Gaussian. "
-            "The others may be arbitrary mixtures: the data is near Gaussian, or the record short."
+            f"Of the {ica['kept']} ICA modes, {ica['kept'] - ica['non_gaussian']} are not clearly "
+            "non-Gaussian, and may be arbitrary mixtures: the data is near Gaussian, or the record "
+            "short."
         )
     for key, text in {
         "missing_values": "missing values were left out of the loss and the scores.",

@@ -8,7 +8,6 @@ from typing import Unpack
 import numpy as np
 import torch
 import xarray as xr
-from PIL import Image
 
 from flowmodes.checks import number, one_of, whole_number
 from flowmodes.data.record import open_records
@@ -156,17 +155,7 @@ def animate(
     examples = quantity(with_mean(saved_fields(run, "example")), variable, plane, example=0)
     options = {"plane": plane, "zoom": zoom, "centred": not mean, "others": list(examples)}
     drawn = images(each_frame(), **options, **look)
-    # The first frame has the colour bar, and so every colour. One palette prevents flicker.
-    first = next(drawn).quantize(dither=Image.Dither.NONE)
-    rest = (image.quantize(palette=first, dither=Image.Dither.NONE) for image in drawn)
+    timing = {"duration": round(1000 / fps), "loop": 0}
     with atomic(target) as draft:
-        first.save(
-            draft,
-            "GIF",
-            save_all=True,
-            append_images=rest,
-            duration=round(1000 / fps),
-            loop=0,
-            optimize=False,
-        )
+        next(drawn).save(draft, "GIF", save_all=True, append_images=drawn, optimize=False, **timing)
     return target

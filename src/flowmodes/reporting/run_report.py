@@ -55,6 +55,7 @@ def _verdict(run: Run) -> str:
 def _describe(run: Run) -> str:
     layout, source = run.layout, described(run.config["data"]["path"]) or "a Dataset in memory"
     grid = " × ".join(f"{layout.sizes[axis]:,} {axis}" for axis in layout.feature_axes)
+    grid = grid.removesuffix(" point")
     counts = ", ".join(f"{n:,} {split}" for split, n in run.metrics["data"]["snapshots"].items())
     return f"{', '.join(layout.variables)} on {grid} points, from {source}. Snapshots: {counts}."
 
@@ -77,7 +78,7 @@ def _trust_section(run: Run) -> Section:
     all_cases = [case_rows(metrics)] if len(metrics.get("cases", ())) > OPEN_CASES else []
     return Section(
         "Verdict: can I trust it?",
-        [_verdict(run), *scores.pruning(metrics)],
+        [_verdict(run), *scores.pruning(metrics), *scores.about_stars(metrics)],
         [*cautions(metrics, run.config), *record_cautions],
         tables,
         folded=[

@@ -41,6 +41,11 @@ def score_rows(metrics: Metrics) -> list[list[str]]:
     return rows
 
 
+def about_stars(metrics: Metrics) -> list[str]:
+    few = any(0 < count < FEW_SNAPSHOTS for count in metrics["data"]["snapshots"].values())
+    return [f"A star marks a score from fewer than {FEW_SNAPSHOTS} snapshots."] * few
+
+
 def variable_rows(metrics: Metrics) -> list[list[str]]:
     rows = [["variable", "energy share", *(f"E_k {split} (POD)" for split in SPLIT_NAMES)]]
     for name, ours in metrics["variables"].items():
@@ -71,6 +76,20 @@ def ranking_rows(metrics: Metrics, most: int = 12) -> list[list[str]]:
     width = max(map(len, rows))
     header = ["E_k by number of modes", *map(str, range(1, width))]
     return [header, *([*row, *"-" * (width - len(row))] for row in rows)]
+
+
+def frequency_rows(metrics: Metrics, most: int = 10) -> list[list[str]]:
+    """Each active mode's peak frequency and partner; empty if none has a peak."""
+    waves, count = metrics.get("waves", {}), min(metrics["active"], most)
+    if not any(peaks := waves.get("peak_frequency", [])[:count]):
+        return []
+    units = f" [{waves['units']}]" * bool(waves["units"])
+    name = f"{'median' if 'cases' in metrics else 'peak'} frequency{units}"
+    return [
+        ["mode", *map(str, range(1, count + 1))],
+        [name, *(f"{peak:.4g}" if peak else "-" for peak in peaks)],
+        ["travels with mode", *(str(partner or "-") for partner in waves["partner"][:count])],
+    ]
 
 
 def pruning(metrics: Metrics) -> list[str]:
@@ -131,8 +150,6 @@ def meaning(metrics: Metrics) -> list[str]:
             sentences.append(f"Test is the end of {end}: it says how they do on later times.")
     if data["profiles"]:
         sentences.append("For single profiles, the first table's E_k is a ratio of sums.")
-    if any(0 < count < FEW_SNAPSHOTS for count in counts.values()):
-        sentences.append(f"* From fewer than {FEW_SNAPSHOTS} snapshots.")
     paragraphs = [" ".join(sentences), ABOUT_CASES * ("cases" in metrics)]
     paragraphs += [about_fine_tuning(metrics)] if "init" in metrics else []
     paragraphs += [_dependence(metrics)] if metrics["active"] > 1 else []
@@ -153,8 +170,9 @@ def tensorboard_command(path: Path) -> str:
 
 def format_run(metrics: Metrics, folder: RunFolder) -> str:
     """What a finished run prints."""
-    tables = [*main_tables(metrics, PRINTED_CASES), ranking_rows(metrics)]
-    text = [*pruning(metrics), *meaning(metrics), *cautions(metrics, folder.config())]
+    tables = [*main_tables(metrics, PRINTED_CASES), ranking_rows(metrics), frequency_rows(metrics)]
+    text = [*about_stars(metrics), *pruning(metrics), *meaning(metrics)]
+    text += cautions(metrics, folder.config())
     if ica := metrics.get("ica"):
         error = ica["max_error_percent"]
         largest = "" if error is None else f"; the largest error ε is {error:.2f}%"
@@ -168,4 +186,4 @@ def format_results(tables: list[list[list[str]]], text: list[str], folder: RunFo
     paths += [f"Report:      {folder.report}"] if folder.report.exists() else []
     paths.append(f"TensorBoard: {tensorboard_command(folder.path)}")
     wrapped = "\n".join(textwrap.fill(paragraph, 96) for paragraph in text)
-    return "\n" + "\n\n".join([*map(aligned, tables), wrapped, "\n".join(paths)])
+    return "\n" + "\n\n".join([*map(aligned, filter(None, tables)), wrapped, "\n".join(paths)])

@@ -171,15 +171,15 @@ def time_section(run: Run) -> Section:
         figures.append(("latent_spectra", caption, partial(plots.latent_spectra, run)))
     if portrait_pairs(run):
         caption = (
-            f"Phase portraits: one latent against another{first}. A travelling wave draws a ring, "
-            "a harmonic against its wave a figure of eight or an arc, and turbulence a cloud."
+            f"Phase portraits: one latent against another{first}. A wave of steady strength draws "
+            "a ring, and with its harmonic a figure of eight or an arc. Chaos draws a cloud."
         )
         figures.append(("portraits", caption, partial(plots.portraits, run)))
     if wave := leading_wave(run):
         subject = "wave" if len(wave) > 1 else "mode with a peak"
         caption = (
             f"The leading {subject} through its mean cycle, with the other latents at zero. "
-            "`flowmodes animate` shows the whole flow in motion."
+            "The command flowmodes animate shows the whole flow in motion."
         )
         figures.append(("cycle", caption, partial(plots.cycle, run)))
     return Section("What do they do in time?", text, tables=tables, figures=figures)
@@ -193,6 +193,8 @@ def _kept_rows(run: Run) -> list[list[str]]:
     header = [f"{model_name(run.metrics)}, {s}{beside}" for s in modes["statistics_split"].values]
     rows = [["share kept [%]", *header]]
     for name, by_split in shares.items():
+        if np.isnan(by_split).all():  # a component that is always zero
+            continue
         cells = [[scores.figure(value) for value in each] for each in by_split]
         rows.append([name, *(ours + f" ({pod})" * bool(beside) for _, ours, pod in cells)])
     return rows
@@ -216,7 +218,7 @@ def _statistics(run: Run) -> tuple[list[Picture], list[Picture]]:
         )
         shown.append(("wavenumber_spectrum", caption, partial(plots.wavenumber_spectrum, run)))
     # The normal stresses add up to the kinetic energy, so only the first shear stress is drawn.
-    caption = "The Reynolds shear stress. `plots.stresses` draws the others."
+    caption = "The Reynolds shear stress. In Python, plots.stresses draws the others."
     shear: Picture = ("shear_stress", caption, partial(plots.stresses, run))
     return shown, [shear] * (len(names) > 1)
 

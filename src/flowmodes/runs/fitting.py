@@ -16,7 +16,7 @@ from flowmodes.runs.finished import Finished
 from flowmodes.runs.folder import RunFolder, plain
 from flowmodes.runs.process import process_settings
 from flowmodes.runs.ranks import Ranks
-from flowmodes.runs.results import modes_dataset, summarise
+from flowmodes.runs.results import modes_dataset, summarise, wave_figures
 from flowmodes.runs.trainer import trainer_for
 from flowmodes.settings import Config
 from flowmodes.tasks import step
@@ -43,8 +43,9 @@ def write_results(
     found = evaluate(model, data)
     figures, arrays = model.cpu().findings(data, found.ours.latents)
     metrics = {"status": "finished", "model": config["model"]["name"], "fit_seconds": seconds}
-    draft.write_metrics(plain(metrics | summarise(found, data) | figures))
-    write_store(modes_dataset(found, data).assign(arrays), draft.modes)
+    modes = modes_dataset(found, data)
+    draft.write_metrics(plain(metrics | summarise(found, data) | wave_figures(modes) | figures))
+    write_store(modes.assign(arrays), draft.modes)
     best = model.best_checkpoint() | {"ranking": found.ours.ranking}
     for file in [draft.best] if model.trained else [draft.best, draft.last]:
         checkpoints.save(best, file)

@@ -101,6 +101,14 @@ def summarise(found: Evaluation, data: FlowDataModule) -> dict[str, Any]:
     }
 
 
+def wave_figures(modes: xr.Dataset) -> dict[str, Any]:
+    """What the printed summary needs of a `modes_dataset`."""
+    if "peak_frequency" not in modes.data_vars:
+        return {}
+    waves = {name: modes[name].values.tolist() for name in ("peak_frequency", "partner")}
+    return {"waves": waves | {"units": modes["peak_frequency"].attrs.get("units", "")}}
+
+
 @torch.no_grad()
 def ranked_modes(scored: Scored, data: FlowDataModule) -> Tensor:
     """(mode, channel, *features), in rank order and in the user's units."""
