@@ -73,6 +73,8 @@ def test_times_that_come_twice(importer):
     assert importer("*.nc", "--repeated", "last")["u"][:, 0].values.tolist() == [97, 97, 98, 98]
     assert importer("*.nc", "--repeated", "first")["u"][:, 0].values.tolist() == [97, 97, 97, 98]
     assert importer("*.nc", "--dt", "2")["time"].values.tolist() == [0, 2, 4, 6, 8]
+    time = importer("*.nc", "--dt", "0.5 D/U")["time"]
+    assert (time[-1], time.units) == (2, "D/U")
 
 
 def test_crop_and_every_across_chunks(importer, monkeypatch):

@@ -26,7 +26,7 @@ OPTIONS = {
         "shape": ("NY,NX", "the grid of flattened snapshots"),
         "order": ("C|F", "in flattened snapshots, x varies fastest (C) or y does (F)"),
         "columns": ("x,y,u,v", "the columns of the tables, in order"),
-        "dt": ("STEP", "the time between snapshots, in place of the files' own times"),
+        "dt": ("STEP", "replace the times by steps of this size, such as 0.1 or '5e-4 s'"),
         "repeated": ("first|last", "the snapshot to keep where a time comes twice"),
     },
     "PIV": {

@@ -22,7 +22,7 @@ class Options:
     columns: tuple[str, ...] = ()
     shape: tuple[int, ...] = ()
     order: str | None = None
-    dt: float | None = None
+    dt: tuple[float, str] | None = None  # with its unit, which may be empty
     repeated: str | None = None
     every: int = 1
     crop: Bounds = field(default_factory=dict)
@@ -102,9 +102,10 @@ def _sizes(value: Any) -> tuple[int, ...]:
     return sizes
 
 
-def _step(value: Any) -> float:
-    _require(0 < float(value) < math.inf)
-    return float(value)
+def _step(value: Any) -> tuple[float, str]:
+    step, _, unit = str(value).strip().partition(" ")
+    _require(0 < float(step) < math.inf and not unit.lstrip()[:1].isdigit())
+    return float(step), unit.strip()
 
 
 def _choice(value: str, *choices: str) -> str:
@@ -136,7 +137,7 @@ _PARSERS: dict[str, tuple[Any, str]] = {
     "columns": (_words, "names such as x,y,u,v"),
     "shape": (_sizes, "one to three sizes, NY,NX, such as 60,114"),
     "order": (lambda value: _choice(value, "C", "F"), "C or F"),
-    "dt": (_step, "a positive number such as 5e-4"),
+    "dt": (_step, "a positive number and any unit, such as 5e-4 or '5e-4 s'"),
     "repeated": (lambda value: _choice(value, "first", "last"), "first or last"),
     "every": (_count, "a whole number above 0"),
     "crop": (_bounds, "ranges AXIS=LOW:HIGH such as x=0:5,y=-1:1"),

@@ -223,7 +223,8 @@ def arrange(parts: list[Part], options: Options) -> tuple[list[Track], np.ndarra
         _require_same_times(track, first)
     times, attrs = first.times, first.parts[0].time_attrs
     if options.dt is not None:
-        times, attrs = np.arange(len(first.part)) * options.dt, {}
+        step, unit = options.dt
+        times, attrs = np.arange(len(first.part)) * step, {"units": unit} if unit else {}
     elif times is None:
         times, attrs = np.arange(len(first.part)), {"long_name": "snapshot number"}
     if options.dt is None and "units" not in attrs and not (times % 1).any():
