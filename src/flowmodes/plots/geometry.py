@@ -208,4 +208,4 @@ def view_of(strength: xr.DataArray, plane: Plane = None) -> View:
     else:
         index = int(np.abs(coord.values - place).argmin())
         view, place = _grid_view(strength, shown, {normal: index}), float(coord[index])
-    return replace(view, plane=f"{label(coord)} = {place:.3g}")
+    return replace(view, plane=f"{label(coord)} = " + f"{place:.3g}".replace("-", "−"))

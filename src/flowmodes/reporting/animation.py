@@ -21,6 +21,7 @@ from flowmodes.plots.cases import Cases
 from flowmodes.plots.geometry import Plane, Window
 from flowmodes.plots.movies import Frame, images
 from flowmodes.plots.painting import Look
+from flowmodes.plots.panels import Panel
 from flowmodes.plots.quantities import (
     chosen_quantity,
     panels_of,
@@ -35,7 +36,7 @@ from flowmodes.reporting.targets import checked_target
 from flowmodes.runs.process import in_float32
 from flowmodes.runs.run import Run
 
-MOST_FRAMES = 1000
+MOST_FRAMES, BLOCK_FRAMES = 1000, 16
 
 
 def _own_snapshots(run: Run, case: str | None) -> tuple[xr.Dataset, np.ndarray, np.ndarray]:
@@ -75,17 +76,17 @@ def _other_snapshots(
 
 @torch.no_grad()
 def _estimates(run: Run, dataset: xr.Dataset, modes: int | None) -> Iterator[xr.Dataset]:
-    """Each snapshot, or its first plane or profile, and what the model and POD make of it."""
+    """Blocks (frame, estimate): each snapshot, or its first plane or profile, and its estimates."""
     snapshots, scaling = run.snapshots(dataset, False), run.scaling
     pod = run.scorer(snapshots).pod[:modes]
     keep = run.metrics["ranking"][:modes] if modes else None
     for block in snapshots.blocks():
-        for x in block[:: run.layout.samples_per_time].split(1):
+        for x in block[:: run.layout.samples_per_time].split(BLOCK_FRAMES):
             with in_float32():
                 rebuilt = run.model.decode(run.model.encode(x), keep)
             linear = (x.nan_to_num(0).flatten(1) @ pod.T @ pod).view_as(x)
-            fields = scaling.fluctuation(torch.cat([x, rebuilt, linear]))
-            yield with_directions(run.layout.label(fields.numpy(), ["estimate"]), run)
+            fields = scaling.fluctuation(torch.stack([x, rebuilt, linear], 1))
+            yield with_directions(run.layout.label(fields.numpy(), ["_frame", "estimate"]), run)
 
 
 def animate(
@@ -142,12 +143,20 @@ def animate(
         sums = {name: each.values + means[name].values for name, each in fields.items()}
         return fields.copy(data=sums) if mean else fields
 
+    def each_row() -> Iterator[list[Panel]]:
+        # In blocks, since a derivative on a mesh costs little more for many fields than for one.
+        for block in _estimates(run, dataset, n_modes):
+            scored = quantity(block, variable, plane, _frame=0, estimate=0)
+            block = with_mean(block)
+            seen = quantity(block, variable, plane, _frame=0, estimate=0) if mean else scored
+            block[name := str(seen.name)] = seen
+            for frame, (true, *rebuilt) in enumerate(scored.values):
+                scores = ["", *(snapshot_score(true, each, weight) for each in rebuilt)]
+                titles = [title + score for title, score in zip(names, scores, strict=False)]
+                yield panels_of(block.isel(_frame=frame), "estimate", titles, name, plane)
+
     def each_frame() -> Iterator[Frame]:
-        for index, fields in zip(shown, _estimates(run, dataset, n_modes), strict=True):
-            true, *rebuilt = quantity(fields, variable, plane, estimate=0).values
-            scores = ["", *(snapshot_score(true, each, weight) for each in rebuilt)]
-            titles = [name + score for name, score in zip(names, scores, strict=False)]
-            panels = panels_of(with_mean(fields), "estimate", titles, variable, plane)
+        for index, panels in zip(shown, each_row(), strict=True):
             parts = [labels[index], moment(stamps, times[index]), "fluctuations" * (not mean)]
             text = ", ".join(filter(None, parts))
             yield text, [replace(panel, behind=panels[0].field) for panel in panels]
