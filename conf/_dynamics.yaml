@@ -26,6 +26,7 @@ network:
   depth: 3
 
 optimizer:
+  beta2: 0.99
   weight_decay: 0.1
   stall_steps: null
 

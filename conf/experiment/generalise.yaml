@@ -19,6 +19,7 @@ network:
 
 optimizer:
   lr: 1.5e-3
+  beta2: 0.99
   decay: 0.3
   steps: 4000
 

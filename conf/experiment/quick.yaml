@@ -1,7 +1,16 @@
 # @package _global_
-# A first look, from under a third of the default training.
+# A first look, from a smaller network and a sixth of the default's steps.
+defaults:
+  - override /network: quick/compact
+
+model:
+  beta: 5e-3
+
+loss:
+  surrogates_limit: 0.5 # so few steps learn little by heart
+
 optimizer:
-  steps: 470
+  steps: 200
 
 trainer:
-  check_val_every_n_epoch: 6
+  limit_train_batches: 10 # a long record is sampled

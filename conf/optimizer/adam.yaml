@@ -1,9 +1,9 @@
 # Add any other argument of the class with +optimizer.NAME=VALUE.
 _target_: torch.optim.Adam
-lr: 3e-3
-beta2: 0.99 # for optimisers with `betas`
+lr: 5e-3
+beta2: 0.95 # for optimisers with `betas`
 
-steps: 2400 # what trainer.max_epochs=auto aims at
+steps: 1200 # what trainer.max_epochs=auto aims at
 warmup: 0.05 # the share of the epochs in which the rate rises
 warmup_steps: 0 # it rises for at least this many steps
 decay: 0.7 # the final share in which it falls to zero

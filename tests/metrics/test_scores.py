@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 import torch
@@ -66,19 +64,36 @@ def test_maximal_correlation_sees_a_limit_cycle_that_distance_correlation_misses
 
 @given(st.lists(st.integers(0, 1000), min_size=1, max_size=6, unique=True))
 def test_greedy_ranking_of_additive_gains_sorts_them(gains):
-    order, scores = greedy_ranking(
-        lambda sets: [sum(gains[i] for i in s) for s in sets], len(gains)
+    order = greedy_ranking(
+        lambda sets: np.argmax([sum(gains[i] for i in s) for s in sets]), list(range(len(gains)))
     )
     assert [gains[i] for i in order] == sorted(gains, reverse=True)
-    assert scores == list(itertools.accumulate(sorted(gains, reverse=True)))
 
 
 def test_greedy_ranking_passes_over_a_redundant_latent():
     covers = [{1, 2, 3}, {1, 2, 3, 4}, {5}]
-    order, _ = greedy_ranking(
-        lambda sets: [len(set().union(*(covers[i] for i in s))) for s in sets], 3
+    order = greedy_ranking(
+        lambda sets: np.argmax([len(set().union(*(covers[i] for i in s))) for s in sets]), [0, 1, 2]
     )
     assert order == [1, 2, 0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_sample_ranks_the_latents_but_close_calls_and_scores_are_exact(seed):
+    # Two modes are about one point of E_k apart, which the sample cannot resolve.
+    sizes = torch.tensor([0.5**k for k in range(1, 9)] + [1, 1.025])
+    x = torch.randn(4000, 10, generator=torch.Generator().manual_seed(seed)) * sizes
+    decoded = []
+
+    def decode(z, keep):
+        decoded.append(len(z))
+        return z * torch.isin(torch.arange(10), torch.tensor(keep))
+
+    order, scores = rank_latents(decode, lambda: x.split(500), x, None)
+    shares = 100 * (x**2 / (x**2).sum(1, keepdim=True)).mean(0)
+    assert scores == pytest.approx(shares[order].cumsum(0).tolist(), abs=1e-3)
+    assert scores == pytest.approx(shares.sort(descending=True)[0].cumsum(0).tolist(), abs=0.2)
+    assert sum(decoded) < 14 * len(x)  # of 55 for every candidate on every sample
 
 
 def test_effective_count_of_an_autoregressive_series():

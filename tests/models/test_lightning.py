@@ -81,7 +81,15 @@ def test_the_rate_rises_and_falls_and_the_monitor_sees_it(tmp_path):
     expected = [0.001 * k for k in (2, 4, 6, 6, 6, 6, 6, 5, 4, 3, 2, 1)]
     assert rates.seen == pytest.approx(expected)
     logged = pd.read_csv(f"{logger.log_dir}/metrics.csv")
-    assert list(logged["lr-Adam"].dropna()) == pytest.approx(expected)
+    assert list(logged["lr-Adam/core"].dropna()) == pytest.approx(expected)
+
+
+def test_layers_that_join_late_start_at_the_full_rate(tmp_path):
+    model, data = flowmodes.build(waves(), lr=0.006, decay=0.5, core_first=0.75, **SMALL)
+    logger, monitor = CSVLogger(tmp_path), LearningRateMonitor("step")
+    trainer(max_epochs=4, callbacks=monitor, logger=logger, log_every_n_steps=1).fit(model, data)
+    logged = pd.read_csv(f"{logger.log_dir}/metrics.csv")
+    assert list(logged["lr-Adam/outer"].dropna())[-3:] == pytest.approx([0.006, 0.004, 0.002])
 
 
 @pytest.mark.parametrize("monitor", ["train/loss", "val/loss"])

@@ -159,7 +159,7 @@ def test_a_travelling_wave_keeps_two_of_eight_latents_and_meets_two_pod_modes(tm
 
 
 def test_only_the_core_trains_at_first_and_then_every_weight():
-    model, data = flowmodes.build(waves(), model="ae", core_first=0.5, width=16)
+    model, data = flowmodes.build(waves(), model="ae", core_first=0.5, width=16, smallest_patch=1)
     start, moved = {k: v.clone() for k, v in model.named_parameters()}, []
 
     class Watch(pl.Callback):
@@ -213,7 +213,8 @@ def test_too_large_a_beta_stops_early_and_is_blamed(tmp_path):
 
 def test_the_papers_network_starts_gently_with_the_papers_loss():
     model, _ = flowmodes.build(waves(12, (8,)), network="paper")
-    assert not any(vars(model.guards).values())
+    added = model.guards
+    assert added.surrogates == added.prefixes == added.pruning == added.correlation == 0
     assert (model.beta_warmup, model.log_variance) == (0.1, -3)
     model.progress = Progress(800, 800, 800, epoch=0, batch=9, batches=51)
     assert model.progress.rate(model.recipe) == pytest.approx(10 / 100)
@@ -236,12 +237,43 @@ def test_surrogates_enter_with_their_weight_and_half_the_noise():
 
 
 def test_surrogates_cannot_narrow_the_posterior():
-    model = known("beta_vae")
-    model.log_variance = torch.zeros((), requires_grad=True)
-    assert not model._error(SAME[:9]).requires_grad
+    slopes = []
+    for weight in (0, 3):
+        model = known("beta_vae", beta=0, surrogates=weight)
+        model.log_variance = torch.zeros((), requires_grad=True)
+        model.loss(SAME[:2000]).backward()
+        slopes.append(float(model.log_variance.grad))
+    assert slopes == pytest.approx([float(LOG_VARIANCES.exp().mean())] * 2, rel=0.1)
+
+
+def test_a_core_trains_alike_on_kept_coefficients_and_on_fields():
+    (kept, data), (plain, _) = (flowmodes.build(waves(), width=16, core_batch=1) for _ in range(2))
+    shapes = []
+
+    class Watch(pl.Callback):
+        def on_train_batch_start(self, trainer, module, batch, index):
+            shapes.append(batch.ndim)
+
+    trainer(max_epochs=10, callbacks=Watch()).fit(kept, kept.loaders(data))
+    trainer(max_epochs=10).fit(plain, data)
+    assert shapes == [2] * 18 + [4] * 2
+    assert kept.history[-1] == pytest.approx(plain.history[-1], rel=1e-3)
 
 
 def test_beta_is_blamed_once_it_exceeds_the_first_modes_share():
     known("beta_vae", beta=0.11).stall(leading_share=0.1)
     with pytest.raises(FlowmodesError, match="learnt nothing"):
         known("beta_vae", beta=0.09).stall(leading_share=0.1)
+
+
+def test_a_flow_that_returns_to_its_states_needs_no_surrogates():
+    """The same pulse, going back and forth, or passing once."""
+    x, t = np.arange(200), np.arange(400)[:, None]
+
+    def weight(centres):
+        pulse = np.exp(-(((x - centres) / 4) ** 2))
+        data = flowmodes.build(xr.Dataset({"u": (("time", "x"), pulse)}), model="pod")[1]
+        return guards.surrogate_weight(data)
+
+    assert weight(100 + 90 * np.sin(0.08 * t)) < 0.1
+    assert weight(t / 2) > 3

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from flowmodes.networks.compact import Compact
 from flowmodes.networks.layers import Patches
+from flowmodes.networks.operations import linear
 from flowmodes.networks.paper import Paper
 
 
@@ -80,3 +81,16 @@ def test_the_compact_network_starts_as_pod():
     leading = torch.linalg.svd(x)[2][:2]
     rebuilt = network.decode(network.encode(x.view(50, 1, 12, 20))).flatten(1)
     torch.testing.assert_close(rebuilt, x @ leading.T @ leading, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [((40,), 96, 2000), ((50, 12, 20), 16, 32)])
+def test_large_linear_layers_have_the_usual_outputs_and_gradients(rows, inputs, outputs):
+    torch.manual_seed(0)
+    shapes = (*rows, inputs), (outputs, inputs), (outputs,)
+    given = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    slope = torch.randn(*rows, outputs)
+    ours, usual = (
+        (y, *torch.autograd.grad(y, given, slope))
+        for y in (linear(*given), functional.linear(*(each.double() for each in given)).float())
+    )
+    torch.testing.assert_close(ours, usual, rtol=1e-4, atol=2e-3)

@@ -17,6 +17,7 @@ from flowmodes.metrics.scoring import rank_latents
 from flowmodes.plots.thumbnails import thumbnail
 
 MAX_PICTURES = 10
+PICTURE_SAMPLES = 12  # over which a mode's effect is averaged
 
 
 def log_mode_images(writer: Any, modes: Tensor, layout: Layout, step: int) -> None:
@@ -45,7 +46,7 @@ class Scores(Callback):
             return
         batches = int(trainer.num_val_batches[0])
         if not index:
-            self._subset = []
+            self._subset, self._batch_size = [], len(module.as_batch(batch))
         # This batch's part of `ranking_samples` that are spread evenly over all of them.
         count = math.ceil((index + 1) * self.ranking_samples / batches)
         count -= math.ceil(index * self.ranking_samples / batches)
@@ -72,14 +73,19 @@ class Scores(Callback):
         det = np.nan_to_num(correlation_determinant(latents[:, active].numpy()))
         scores = {"val/det_R": float(det), "val/active": float(active.sum())}
         if self._ranking_is_due(trainer, module):
-            chosen = torch.cat([module.encode(x) for x in self._subset])
-            decode = module.batch_decoder
-            order, ranked = rank_latents(decode, lambda: self._subset, chosen, module.order, active)
-            scores |= {f"val/E_k_ranked/{q}": value for q, value in enumerate(ranked, start=1)}
+            with module.shortcut() as shortened:
+                subset = shortened(torch.cat(self._subset)).split(self._batch_size)
+                chosen, decode = torch.cat([module.encode(x) for x in subset]), module.batch_decoder
+                order, ranked = rank_latents(decode, lambda: subset, chosen, module.order, active)
+            # Straight to the loggers: `log` costs more than the ranking does.
+            step = max(0, trainer.global_step - 1)
+            curves = {f"val/E_k_ranked/{q}": value for q, value in enumerate(ranked, start=1)}
+            for logger in trainer.loggers:
+                logger.log_metrics(curves, step)
             # Not before pruning ends, or a pruned latent's last picture would stay on show.
             if self.images and module.warmed_up and isinstance(trainer.logger, TensorBoardLogger):
                 shown = [latent for latent in order if active[latent]]
-                modes = module.scaling.fluctuation(module.spatial_modes(chosen)[shown].cpu())
-                step = max(0, trainer.global_step - 1)
+                few = chosen[spread_evenly(np.arange(len(chosen)), PICTURE_SAMPLES)]
+                modes = module.scaling.fluctuation(module.spatial_modes(few)[shown].cpu())
                 log_mode_images(trainer.logger.experiment, modes, module.layout, step)
         module.log_dict(trainer.strategy.broadcast(scores))

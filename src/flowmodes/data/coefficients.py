@@ -1,6 +1,8 @@
 """A record's coefficients on a basis, computed once, so that no epoch reads the fields."""
 
 import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,8 @@ import torch
 from torch import Tensor
 
 from flowmodes.data.datamodule import FlowDataModule
-from flowmodes.data.loaders import Loaders
-from flowmodes.data.samples import Samples, spread_evenly
+from flowmodes.data.loaders import Augment, Loaders
+from flowmodes.data.samples import Samples, ShuffledBatches, spread_evenly
 from flowmodes.data.splits import TRAIN
 from flowmodes.linear.projection import project
 
@@ -45,3 +47,60 @@ class Coefficients(Loaders):
     def examples(self, count: int) -> Tensor:
         samples, rows, _ = self.training()
         return samples.take(spread_evenly(rows, count))
+
+
+# Turns samples into coefficients, or is None in an epoch that needs the samples themselves.
+Projector = Callable[[], Callable[[Tensor], Tensor] | None]
+
+
+@dataclass
+class _EitherBatches:
+    fields: ShuffledBatches
+    projector: Projector
+    passes: int
+    projected: ShuffledBatches | None = None
+
+    def __len__(self) -> int:
+        return len(self.fields)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        fields, projection = self.fields, self.projector()
+        if projection and self.projected is None:
+            self.projected = self._project(projection)
+        yield from self.projected if projection and self.projected else fields
+
+    def _project(self, projection: Callable[[Tensor], Tensor]) -> ShuffledBatches:
+        fields, passes = self.fields, self.passes
+        values = torch.cat([projection(x) for x in fields.samples.pieces(fields.rows)])
+        samples, rows = Samples.in_memory(values), np.arange(len(values)).repeat(passes)
+        return replace(fields, samples=samples, rows=rows, size=passes * fields.size, augment=None)
+
+
+class CoefficientsFirst(Loaders):
+    """Serves a record without augmentation, as coefficients while training has a projection.
+
+    They are computed once, so the projection must not change. Their batches hold about
+    `batch_size` samples or more, for which an epoch passes over the record several times.
+    """
+
+    def __init__(self, data: FlowDataModule, projector: Projector, batch_size: int) -> None:
+        super().__init__()
+        self.batch_size, self.budget, self.seed = data.batch_size, data.budget, data.seed
+        self._data, self._projector = data, projector
+        self._passes = max(1, round(batch_size / data.batch_size))
+
+    @property
+    def samples(self) -> Samples:
+        return self._data.samples
+
+    def rows(self, *splits: int) -> np.ndarray:
+        return self._data.rows(*splits)
+
+    def training(self) -> tuple[Samples, np.ndarray, Augment]:
+        return self._data.training()
+
+    def examples(self, count: int) -> Tensor:
+        return self._data.examples(count)
+
+    def train_dataloader(self) -> Any:
+        return _EitherBatches(super().train_dataloader(), self._projector, self._passes)

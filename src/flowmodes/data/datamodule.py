@@ -141,6 +141,8 @@ class FlowDataModule(Loaders):
 
     def examples(self, count: int) -> Tensor:
         copies = min(self.copies, count)
-        chosen = self.samples.take(spread_evenly(self.rows(TRAIN), count // copies)).nan_to_num_(0)
+        chosen = self.samples.take(spread_evenly(self.rows(TRAIN), count // copies))
+        chosen = chosen.nan_to_num_(0) if self.samples.gaps else chosen
         generator = torch.Generator().manual_seed(0)
-        return torch.cat(list(self.symmetries.copies(chosen, copies, generator)))
+        images = list(self.symmetries.copies(chosen, copies, generator))
+        return torch.cat(images) if copies > 1 else images[0]

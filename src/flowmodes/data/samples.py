@@ -53,8 +53,11 @@ class Samples:
         return lambda: held.pieces(rows)
 
     def take(self, rows: np.ndarray) -> Tensor:
-        # Copied one by one, since a view would keep its whole block alive.
-        return torch.cat([piece.clone() for piece in self.pieces(rows)])
+        taken, start = torch.empty(len(rows), *self.shape, dtype=torch.float32), 0
+        for block, places in self.by_block(rows):
+            torch.index_select(self.load(block), 0, places, out=taken[start : start + len(places)])
+            start += len(places)
+        return taken
 
 
 def _take(values: Tensor, places: Tensor) -> Tensor:

@@ -57,7 +57,8 @@ class _CheckedStore(ZarrStore):
         ]
 
     def open_store_variable(self, name: str) -> xr.Variable:
-        variable, array = super().open_store_variable(name), self.members[name]
+        variable = super().open_store_variable(name)
+        array: Any = self.members[name]
         attrs = dict(variable.attrs)
         if masks_zero(array) and not self.zero_is_missing:
             attrs.pop("_FillValue", None)

@@ -15,7 +15,7 @@ FORMAT_VERSION = 2
 BEFORE_IT_WAS_ADDED: Config = {
     "optimizer": {"stall_steps": None},
     "data": {"radial_axis": False, "case_axis": False},
-    "Compact": {"core_first": 0},
+    "Compact": {"core_first": 0, "core_batch": 1, "smallest_patch": 1},
     "IcaModel": {"search": "plain"},
 }
 DEFAULT_OPTIONS = {"data": "custom", "loss": "guarded", "optimizer": "adam", "trainer": "default"}

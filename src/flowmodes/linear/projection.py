@@ -14,5 +14,6 @@ def project(samples: Tensor, modes: Tensor) -> Tensor:
 
 
 def with_remainder(coefficients: Tensor, samples: Tensor) -> Tensor:
-    missed = samples.flatten(1).square().sum(1) - coefficients.square().sum(1)
+    energy = torch.linalg.vector_norm(samples.flatten(1), dim=1).square()
+    missed = energy - coefficients.square().sum(1)
     return torch.cat([coefficients, missed.clamp(min=0).sqrt()[:, None]], dim=1)

@@ -1,23 +1,42 @@
 """Greedy ranking of latents by the energy that they add."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
+# A comparison starts on this many samples or more.
+FEWEST = 16
+# A candidate drops out once it cannot beat the leader by TIE points, at CONFIDENCE standard errors.
+TIE, CONFIDENCE = 0.2, 3.0
 
-def greedy_ranking(
-    score: Callable[[list[list[int]]], Sequence[float]], latent_dim: int
-) -> tuple[list[int], list[float]]:
-    """Switch on the latent that gives the highest score, keep it, and repeat.
 
-    `score` rates several sets of latents at once, so that a round needs one pass over the data.
-    Returns the order, and the score with the first 1, 2, ... of it.
+def greedy_ranking(choose: Callable[[list[list[int]]], int], latents: list[int]) -> list[int]:
+    """Switch on the best of the latents, keep it, and repeat.
+
+    `choose` gives the place of the best among several sets of latents.
     """
-    order: list[int] = []
-    scores: list[float] = []
-    while rest := [i for i in range(latent_dim) if i not in order]:
-        found = score([[*order, i] for i in rest])
-        best = int(np.argmax(found))
-        order.append(rest[best])
-        scores.append(float(found[best]))
-    return order, scores
+    order, rest = list[int](), list(latents)
+    while len(rest) > 1:
+        order.append(rest.pop(choose([[*order, i] for i in rest])))
+    return order + rest
+
+
+def contenders(
+    scores: Callable[[list[int], slice], np.ndarray], candidates: int, first: int, samples: int
+) -> list[int]:
+    """The leader, then any others that may have a higher mean score.
+
+    `scores` gives (candidate, sample) for some candidates on a slice of the shuffled `samples`.
+    It sees the `first` few, and then ever more for as long as several candidates are left.
+    """
+    left, seen, done = list(range(candidates)), np.empty((candidates, 0)), 0
+    while len(left) > 1 and done < samples:
+        part = slice(done, done := max(first, 3 * done))
+        seen = np.hstack([seen, scores(left, part)])
+        if seen.shape[1]:
+            order = np.argsort(-seen.mean(1), kind="stable")
+            lead = seen[order] - seen[order[0]]
+            possible = lead.mean(1) + CONFIDENCE * lead.std(1) / seen.shape[1] ** 0.5 > TIE
+            kept = order[possible | (order == order[0])]
+            left, seen = [left[i] for i in kept], seen[kept]
+    return left

@@ -7,15 +7,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowmodes.metrics.energy import energy_percent, sum_of_squares
-from flowmodes.metrics.ranking import greedy_ranking
+from flowmodes.metrics.energy import counted, energy_percent, sum_of_squares
+from flowmodes.metrics.ranking import FEWEST, contenders, greedy_ranking
 
 # From latents and, if given, those of them to keep.
 Decode = Callable[..., Tensor]
 # Each call starts a new pass over the same samples.
 Pieces = Callable[[], Iterable[Tensor]]
-# A mean effect takes this many samples, and decodes this many values at a time.
-EFFECT_SAMPLES, EFFECT_VALUES = 256, 2**19
+# The mean effects share this many samples, of which each takes between the two limits.
+EFFECT_TOTAL, EFFECT_SAMPLES = 1280, (64, 256)
+EFFECT_VALUES = 2**19  # decoded at a time
+# The ranking holds a random sample of this many values, and first tries it with these decodings.
+SAMPLE_VALUES, FIRST_DECODINGS = 2**23, 1024
+
+
+def _held_sample(pieces: Pieces, count: int) -> tuple[Tensor, Tensor, int]:
+    """Some of the `count` samples in a random order, their numbers, and the size of a piece."""
+    start, size = 0, 1
+    for piece in pieces():
+        if not start:
+            # What a fifth of a long record leaves open is decided by all of it.
+            room = max(FEWEST, min(SAMPLE_VALUES // piece[0].numel(), max(count // 5, 256)))
+            rows = torch.randperm(count, generator=torch.Generator().manual_seed(0))[:room]
+            held = piece.new_empty(len(rows), *piece.shape[1:])
+        here = ((rows >= start) & (rows < start + len(piece))).nonzero().flatten()
+        held[here] = piece[rows[here] - start]
+        start, size = start + len(piece), max(size, len(piece))
+    return held, rows, size
 
 
 @torch.no_grad()
@@ -29,17 +47,53 @@ def rank_latents(
     """The order of the latents, and E_k with the first 1, 2, ... of them.
 
     Unless the `order` is given, the `active` ones, by default all, are ranked greedily, and the
-    others follow.
+    others follow. A sample settles the order, except for close calls. The scores are exact.
     """
     everyone = order or list(range(latents.shape[1]))
     free = [] if order else [i for i in everyone if active is None or active[i]]
-    places, scores = greedy_ranking(
-        lambda subsets: energies(decode, pieces, latents, [[free[i] for i in s] for s in subsets]),
-        len(free),
-    )
-    order = [free[i] for i in places] + [i for i in everyone if i not in free]
-    rest = [order[: q + 1] for q in range(len(free), len(order))]
-    return order, scores + (energies(decode, pieces, latents, rest) if rest else [])
+    exact: dict[frozenset[int], float] = {}
+
+    def score(subsets: list[list[int]]) -> list[float]:
+        if new := [each for each in subsets if frozenset(each) not in exact]:
+            exact.update(
+                zip(map(frozenset, new), energies(decode, pieces, latents, new), strict=True)
+            )
+        return [exact[frozenset(each)] for each in subsets]
+
+    def choose(subsets: list[list[int]]) -> int:
+        def shares(places: list[int], part: slice) -> np.ndarray:
+            chosen = [subsets[i] for i in places]
+            sums = _sums(decode, lambda: held[part].split(size), latents[rows[part]], chosen)
+            return 100 * (1 - sums[1:, used[part]] / sums[0, used[part]])
+
+        first = max(FEWEST, 2 * FIRST_DECODINGS // (len(free) * (len(free) + 1)))
+        left = contenders(shares, len(subsets), first, len(held))
+        if len(left) == 1 or len(held) == len(latents):
+            return left[0]
+        return left[int(np.argmax(score([subsets[i] for i in left])))]
+
+    if len(free) > 1:
+        held, rows, size = _held_sample(pieces, len(latents))
+        used = counted(torch.cat([sum_of_squares(x) for x in held.split(size)]).cpu().numpy())
+    order = greedy_ranking(choose, free) + [i for i in everyone if i not in free]
+    return order, score([order[: q + 1] for q in range(len(order))])
+
+
+def _sums(
+    decode: Decode, pieces: Pieces, latents: Tensor, subsets: Sequence[Sequence[int]]
+) -> np.ndarray:
+    """(1 + subset, sample): the energy, then the squared error with each subset of the latents."""
+    adds = latents.any(0).tolist()  # a latent that is always zero changes nothing
+    distinct = [tuple(i for i in keep if adds[i]) for keep in subsets]
+    sums, start = latents.new_empty(1 + len(subsets), len(latents)), 0
+    for piece in pieces():
+        x, z = piece.to(latents.device), latents[start : start + len(piece)]
+        errors = {keep: sum_of_squares(x - decode(z, list(keep))) for keep in set(distinct)}
+        sums[:, start : start + len(x)] = torch.stack(
+            [sum_of_squares(x), *(errors[k] for k in distinct)]
+        )
+        start += len(piece)
+    return np.asarray(sums.cpu())
 
 
 @torch.no_grad()
@@ -47,13 +101,7 @@ def energies(
     decode: Decode, pieces: Pieces, latents: Tensor, subsets: Sequence[Sequence[int]]
 ) -> list[float]:
     """E_k with each subset of the latents, from one pass over the samples."""
-    sums, start = latents.new_empty(1 + len(subsets), len(latents)), 0
-    for piece in pieces():
-        x, z = piece.to(latents.device), latents[start : start + len(piece)]
-        errors = [sum_of_squares(x - decode(z, keep)) for keep in subsets]
-        sums[:, start : start + len(x)] = torch.stack([sum_of_squares(x), *errors])
-        start += len(piece)
-    energy, *by_subset = np.asarray(sums.cpu())
+    energy, *by_subset = _sums(decode, pieces, latents, subsets)
     return [energy_percent(error, energy) for error in by_subset]
 
 
@@ -63,7 +111,8 @@ def mean_effects(decode: Decode, latents: Tensor, active: Tensor, shape: Sequenc
 
     For a linear model that is the usual mode. `shape` is that of a sample.
     """
-    rows = torch.linspace(0, len(latents) - 1, min(len(latents), EFFECT_SAMPLES)).round().long()
+    count = int(np.clip(EFFECT_TOTAL // max(int(active.sum()), 1), *EFFECT_SAMPLES))
+    rows = torch.linspace(0, len(latents) - 1, min(len(latents), count)).round().long()
     effects = latents.new_zeros(latents.shape[1], *shape)
     steps = torch.diag(latents.std(0, correction=0))
     for z in latents[rows].split(max(1, EFFECT_VALUES // math.prod(shape))):

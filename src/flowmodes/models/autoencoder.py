@@ -1,7 +1,8 @@
 """The CNN-AE, and the base of the other autoencoders: a network, a mask and a loss."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,14 +11,14 @@ from torch import Tensor
 
 from flowmodes.checks import whole_number
 from flowmodes.classes import Factory
-from flowmodes.data.coefficients import Coefficients
+from flowmodes.data.coefficients import Coefficients, CoefficientsFirst
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.loaders import Loaders
 from flowmodes.data.scaling import Scaling
 from flowmodes.data.splits import TRAIN, VAL
 from flowmodes.errors import FlowmodesError
 from flowmodes.linear.projection import project
-from flowmodes.metrics.scoring import Decode, Pieces
+from flowmodes.metrics.scoring import Decode, Pieces, mean_effects
 from flowmodes.models.decomposition import only
 from flowmodes.models.trained import TrainedModel
 from flowmodes.training.guards import Guards, surrogate_weight, surrogates
@@ -34,20 +35,26 @@ class _SumOfSquaredErrors(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, output: Tensor, target: Tensor, mask: Tensor | None, missing: Tensor | None
+        ctx: Any,
+        output: Tensor,
+        target: Tensor,
+        weights: Tensor,
+        mask: Tensor | None,
+        missing: Tensor | None,
     ) -> Tensor:
         error = output - target
         if mask is not None:
             error.mul_(mask)
         if missing is not None:
             error.masked_fill_(missing, 0)
-        ctx.save_for_backward(error)
-        with torch.autocast(error.device.type, enabled=False):
-            return error.flatten() @ error.flatten()
+        ctx.save_for_backward(error, weights)
+        return (torch.linalg.vector_norm(error.flatten(1), dim=1).square_() * weights).sum()
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        return ctx.saved_tensors[0].mul_(2 * gradient), None, None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None, None]:
+        error, weights = ctx.saved_tensors
+        factors = (2 * gradient * weights).view(-1, *[1] * (error.ndim - 1))
+        return error.mul_(factors), None, None, None, None
 
 
 class Autoencoder(TrainedModel):
@@ -92,7 +99,7 @@ class Autoencoder(TrainedModel):
                 "An autoencoder needs validation snapshots: raise data.val_fraction."
             )
         if self.guards.surrogates == "auto":
-            weight = surrogate_weight(data, self.latent_dim)
+            weight = min(surrogate_weight(data), self.guards.surrogates_limit)
             self.guards.surrogates = self.hparams["loss"]["surrogates"] = weight
 
     def start_over(self, data: FlowDataModule, origin: dict[str, Any]) -> None:
@@ -128,7 +135,17 @@ class Autoencoder(TrainedModel):
 
     def loaders(self, data: FlowDataModule) -> Loaders:
         self.gaps = data.survey.missing_in_fit > 0 and self.basis is None
-        return data if self.basis is None else Coefficients(data, self.basis.cpu())
+        if self.basis is not None:
+            return Coefficients(data, self.basis.cpu())
+        if not self._core_share or data.copies > 1 or data.symmetries.shifts:
+            return data
+        if 4 * self.network.modes * len(data.rows(TRAIN)) > data.budget:
+            return data
+        return CoefficientsFirst(
+            data,
+            lambda: self._for_core if self._core_trains_alone else None,
+            self.network.core_batch,
+        )
 
     def as_batch(self, batch: Tensor) -> Tensor:
         batch = super().as_batch(batch)
@@ -151,7 +168,9 @@ class Autoencoder(TrainedModel):
         return self.network.decode(only(latents, keep))
 
     def decode(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
-        x = self.decode_batch(latents, keep)
+        return self._fields(self.decode_batch(latents, keep))
+
+    def _fields(self, x: Tensor) -> Tensor:
         if self.basis is not None:
             return (x[:, :-1] @ self.basis).view(-1, *self.shape)
         return x if self.mask is None else x * self.mask
@@ -159,20 +178,23 @@ class Autoencoder(TrainedModel):
     @property
     def batch_decoder(self) -> Decode:
         """Whichever of the two can be subtracted from a batch."""
-        return self.decode if self.basis is None else self.decode_batch
+        on_grid = self.basis is None and not getattr(self.network, "core_only", False)
+        return self.decode if on_grid else self.decode_batch
 
     @property
     def _is_testing(self) -> bool:
         return bool(self._trainer and self.trainer.testing)
 
-    def squared_error(self, output: Tensor, batch: Tensor) -> Tensor:
-        """The mean over the points that have values."""
-        count: Tensor | int = len(batch) * self.points
+    def squared_error(self, output: Tensor, batch: Tensor, weights: Tensor | None = None) -> Tensor:
+        """The mean over the points that have values. `weights` (sample,) replace 1 / samples."""
+        if weights is None:
+            weights = batch.new_full((len(batch),), 1 / len(batch))
+        points: Tensor | int = self.points
         missing = batch.isnan() if self.gaps or self._is_testing else None
         if missing is not None:
-            count = (count - missing.sum()).clamp(min=1)
+            points = (len(batch) * points - missing.sum()).clamp(min=1) / len(batch)
         mask = self.mask if batch.ndim > 2 else None
-        return _SumOfSquaredErrors.apply(output.float(), batch, mask, missing) / count
+        return _SumOfSquaredErrors.apply(output.float(), batch, weights / points, mask, missing)
 
     def _error(self, batch: Tensor) -> Tensor:
         return self.squared_error(self.decode_batch(self.encode(batch)), batch)
@@ -180,40 +202,83 @@ class Autoencoder(TrainedModel):
     def loss(self, batch: Tensor) -> Tensor:
         return self._error(batch)
 
-    def _use_cores(self, only_cores: bool) -> None:
-        network: Any
-        for network in self.networks:
-            network.core_only = only_cores
+    @property
+    def _core_share(self) -> float:
+        return float(getattr(self.network, "core_first", 0)) if len(self.networks) else 0
+
+    @property
+    def _core_trains_alone(self) -> bool:
+        return self.progress.epoch < int(self._core_share * self.progress.first_plan)
+
+    def _outer_parameters(self) -> list[Tensor]:
+        named = self.networks.named_parameters()
+        return [value for name, value in named if ".dense." not in name]
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Layers that join late start at the full rate: at the core's, they would hardly move."""
+        if not 0 < self._core_share < 1 or self.recipe.scheduler:
+            return super().parameter_groups()
+        outer = self._outer_parameters()
+        core = [each for each in self.parameters() if not any(each is late for late in outer)]
+        boost = max(1, self.recipe.decay / (1 - self._core_share))
+        return [
+            {"params": core, "name": "core"},
+            {"params": outer, "name": "outer", "boost": boost},
+        ]
+
+    def _for_core(self, samples: Tensor) -> Tensor:
+        samples = samples.to(self.device)
+        return self.network.coefficients(samples.nan_to_num(0) if self.gaps else samples)
+
+    @contextmanager
+    def shortcut(self) -> Iterator[Callable[[Tensor], Tensor]]:
+        """While a core trains alone, work on coefficients. Yields what turns a batch into them."""
+        networks: list[Any] = list(self.networks) if self._core_trains_alone else []
+        for network in networks:
+            network.core_only = True
+        try:
+            yield lambda batch: self._for_core(batch) if networks and batch.ndim > 2 else batch
+        finally:
+            for network in networks:
+                network.core_only = False
 
     def training_step(self, batch: Tensor, index: int) -> Tensor:
-        network, progress, batch = self.network, self.progress, self.as_batch(batch)
-        if progress.epoch >= int(getattr(network, "core_first", 0) * progress.first_plan):
+        network, batch = self.network, self.as_batch(batch)
+        if not self._core_trains_alone:
             return self._guarded_loss(
                 network.augment(batch) if hasattr(network, "augment") else batch
             )
-        batch = network.coefficients(batch.nan_to_num(0) if self.gaps else batch)
-        self._use_cores(True)
-        try:
-            loss = self._guarded_loss(batch)
-        finally:
-            self._use_cores(False)
+        with self.shortcut() as shortened:
+            loss = self._guarded_loss(shortened(batch))
         # DDP waits for a gradient of every parameter.
         shared = self._trainer and self.trainer.world_size > 1
         return loss + 0 * sum(each.sum() for each in network.parameters()) if shared else loss
 
-    def _guarded_loss(self, batch: Tensor) -> Tensor:
-        loss = self.loss(batch)
-        if not self.guards.surrogates:
-            return loss
+    def on_after_backward(self) -> None:
+        if self.trainer.world_size > 1 and self._core_trains_alone:
+            # Or weight decay would act on DDP's zero gradients, and the projection would change.
+            for parameter in self._outer_parameters():
+                parameter.grad = None
+
+    def _surrogates(self, batch: Tensor) -> Tensor:
         mixed = surrogates(self.inputs(batch))
         # With the snapshots' gaps, so that the network may make up for them in both alike.
-        mixed = mixed.masked_fill_(batch.isnan(), math.nan) if self.gaps else mixed
-        return loss + self.guards.surrogates * self._error(mixed)
+        return mixed.masked_fill_(batch.isnan(), math.nan) if self.gaps else mixed
+
+    def _guarded_loss(self, batch: Tensor) -> Tensor:
+        loss, weight = self.loss(batch), self.guards.surrogates
+        return loss + weight * self._error(self._surrogates(batch)) if weight else loss
 
     def assess(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         latents = self.encode(batch)
         rebuilt = self.batch_decoder(latents)
         return latents, rebuilt, self.squared_error(rebuilt, batch)
+
+    def spatial_modes(self, latents: Tensor) -> Tensor:
+        if self.basis is None:
+            return super().spatial_modes(latents)
+        shape = (len(self.basis) + 1,)
+        return self._fields(mean_effects(self.decode_batch, latents, self.active(latents), shape))
 
     def piece_size(self, data: FlowDataModule) -> int | None:
         # A CNN's activations are far larger than its input.

@@ -24,12 +24,8 @@ START = {"beta_warmup": 0, "log_variance": -1}
 
 def kl_divergence(mean: Tensor, log_variance: Tensor, weights: Tensor | float = 1.0) -> Tensor:
     """From the standard normal: a weighted sum over latents and a mean over samples."""
-    each = mean.square() + log_variance.exp() - 1 - log_variance
-    return 0.5 * (each * weights).sum(1).mean()
-
-
-def sample(mean: Tensor, log_variance: Tensor) -> Tensor:
-    return mean + (log_variance / 2).exp() * torch.randn_like(mean)
+    each = (log_variance.expm1() - log_variance).addcmul(mean, mean)
+    return (each * (weights * 0.5 / len(mean))).sum()
 
 
 class BetaVae(Autoencoder):
@@ -67,7 +63,7 @@ class BetaVae(Autoencoder):
 
     @property
     def order(self) -> list[int] | None:
-        order, on = super().order, self._on.tolist()
+        order, on = super().order, (self._strong | self._pruning).tolist()
         return order and sorted(order, key=lambda latent: not on[latent])
 
     @property
@@ -85,56 +81,59 @@ class BetaVae(Autoencoder):
         return (self.use > WEAK * self.use.max().clamp(max=1)) | self._kept
 
     @property
-    def _on(self) -> Tensor:
-        return self._strong | self._pruning
-
-    @property
     def warmed_up(self) -> bool:
         return self._ramp == 1 and not self._pruning
+
+    def _switched(self, values: Tensor) -> Tensor:
+        """(sample, latent), with zeros for the latents that are switched off."""
+        return values * self._strong if self.guards.pruning and not self._pruning else values
 
     def posterior(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         """μ and log σ². A latent that is switched off has those of the prior."""
         mean, log_variance = super().encode(batch).chunk(2, dim=1)
-        on = self._on
-        return mean * on, (log_variance + self.log_variance) * on
+        return self._switched(mean), self._switched(log_variance + self.log_variance)
 
     def decode_batch(self, latents: Tensor, keep: Sequence[int] | None = None) -> Tensor:
-        return super().decode_batch(latents * self._on, keep)
+        return super().decode_batch(self._switched(latents), keep)
 
     def encode(self, x: Tensor) -> Tensor:
         return self.posterior(x)[0]
 
     def loss(self, batch: Tensor) -> Tensor:
-        mean, log_variance = self.posterior(batch)
-        latents = sample(mean, log_variance)
-        loss, weights = (
-            self.squared_error(self.decode_batch(latents), batch),
-            torch.ones_like(self.use),
-        )
+        """Snapshots, surrogates and prefixes go through the network together, to save steps."""
+        guards, count, d = self.guards, len(batch), self.latent_dim
+        mixed = [self._surrogates(batch)] if guards.surrogates else []
+        part = math.ceil(count / 2) if guards.prefixes else 0
+        targets = torch.cat([batch, *mixed, batch[:part]]) if mixed or part else batch
+        means, log_variances = self.posterior(targets[: len(targets) - part])
+        mean, log_variance = means[:count], log_variances[:count]
+        weights = batch.new_full((len(targets),), 1 / count)
+        if mixed:
+            # Noise keeps the modes orthogonal. Surrogates are smaller than snapshots and get half
+            # of it, and since they pay no KL they must not narrow it.
+            log_variances = torch.cat([log_variance, log_variances.detach()[count:] - math.log(4)])
+            weights[count:] *= guards.surrogates
+        latents = means.addcmul((log_variances / 2).exp(), torch.randn_like(means))
+        if part:
+            latents = torch.cat([latents, prefixes(mean.detach()[:part], self._strong)])
+            weights[-part:] = guards.prefixes / part
+        error = self.squared_error(self.decode_batch(latents), targets, weights)
+        prices: Tensor | float = 1.0
         if self._pruning:
             self._uses.append(mean.detach().square().mean(0))
-            places = torch.arange(self.latent_dim, device=self.device)
-            weights += self.guards.pruning * places * ~self._kept
-        if self.guards.prefixes:
-            part = slice(math.ceil(len(batch) / 2))
-            rebuilt = self.decode_batch(prefixes(mean[part], self._strong))
-            loss = loss + self.guards.prefixes * self.squared_error(rebuilt, batch[part])
-        penalty = kl_divergence(mean, log_variance, weights)
-        if self.guards.correlation:
-            penalty = penalty + self.guards.correlation * squared_covariances(mean).triu(1).sum()
-        return loss + self.beta * self._ramp * penalty
+            prices = 1 + guards.pruning * torch.arange(d, device=self.device) * ~self._kept
+        penalty = kl_divergence(mean, log_variance, prices)
+        if guards.correlation:
+            penalty = penalty.add(squared_covariances(mean).triu(1).sum(), alpha=guards.correlation)
+        return error.add(penalty, alpha=self.beta * self._ramp)
+
+    def _guarded_loss(self, batch: Tensor) -> Tensor:
+        return self.loss(batch)
 
     def on_train_epoch_end(self) -> None:
         if self._uses:
             self.use.copy_(self.trainer.strategy.reduce(torch.stack(self._uses).mean(0)))
             self._uses = []
-
-    def _error(self, batch: Tensor) -> Tensor:
-        # Noise keeps the modes orthogonal. Surrogates are smaller than snapshots and get half of
-        # it, and since they pay no KL they must not narrow it.
-        mean, log_variance = self.posterior(batch)
-        latents = sample(mean, log_variance.detach() - math.log(4))
-        return self.squared_error(self.decode_batch(latents), batch)
 
     def assess(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         mean, log_variance = self.posterior(batch)

@@ -54,13 +54,16 @@ class TrainedModel(Decomposition):
         """The fastest way to feed this model the data."""
         return data
 
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.parameters())}]
+
     def configure_optimizers(self) -> Any:
         recipe, trainer = self.recipe, self._trainer
         make = Factory("optimizer", recipe.optimizer, self._config_dir)
         # Lightning cannot clip the gradients of a fused optimiser in mixed precision.
         clipped = trainer and trainer.gradient_clip_val and "mixed" in trainer.precision
         fused = make.target in (torch.optim.Adam, torch.optim.AdamW) and not clipped
-        optimizer = make(self.parameters(), betas=(0.9, recipe.beta2), fused=fused)
+        optimizer = make(self.parameter_groups(), betas=(0.9, recipe.beta2), fused=fused)
         if not recipe.scheduler:
             ours = WarmupDecay(optimizer, lambda: self.progress.rate(recipe))
             return [optimizer], [{"scheduler": ours, "interval": "step"}]

@@ -8,10 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flowmodes.checks import number, whole_number
-from flowmodes.linear.pod import pod_of_matrix
+from flowmodes.data.samples import PIECE_VALUES
+from flowmodes.linear.pod import Blocks, pod_of_blocks
 from flowmodes.linear.projection import with_remainder
 from flowmodes.networks.dense import DensePair
 from flowmodes.networks.layers import Patches, SameConv
+from flowmodes.networks.operations import linear
 
 
 def patch_size(size: Sequence[int], cells: int) -> list[int]:
@@ -41,8 +43,8 @@ class Projection(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # The gain goes on the smaller side.
         if self.weight.shape[0] < self.weight.shape[1]:
-            return functional.linear(x, self.weight) * self.gain
-        return functional.linear(x * self.gain, self.weight)
+            return linear(x, self.weight) * self.gain
+        return linear(x * self.gain, self.weight)
 
 
 class ResidualConv(nn.Module):
@@ -58,9 +60,10 @@ class ResidualConv(nn.Module):
         return x + self.pointwise(functional.silu(self.spatial(x.movedim(-1, 1)).movedim(1, -1)))
 
 
-def _principal_axes(rows: Tensor, count: int) -> Tensor:
+def _principal_axes(rows: Blocks, shape: tuple[int, int], count: int) -> Tensor:
     """The leading `count` POD modes of the rows; zeros for any beyond their rank."""
-    modes = torch.from_numpy(pod_of_matrix(rows.numpy(), count).modes)
+    pod = pod_of_blocks(rows, shape, count, exact=1, fits=True, spectrum=False)
+    modes = torch.from_numpy(pod.modes)
     return functional.pad(modes, (0, 0, 0, count - len(modes)))
 
 
@@ -89,12 +92,17 @@ class Compact(nn.Module):
         width: int,
         depth: int,
         core_first: float = 0,
+        core_batch: int = 1,
+        smallest_patch: int = 1,
     ) -> None:
         super().__init__()
         self.core_first = number("network.core_first", core_first, 0, 1)
+        self.core_batch = whole_number("network.core_batch", core_batch, 1, 2**16)
         self.core_only = False  # whether `encode` and `decode` work on coefficients
-        for name, value in {"cells": cells, "channels": channels, "modes": modes}.items():
+        sizes = {"cells": cells, "channels": channels, "modes": modes}
+        for name, value in (sizes | {"smallest_patch": smallest_patch}).items():
             whole_number(f"network.{name}", value, 1)
+        cells = min(cells, math.ceil(math.prod(shape[1:]) / smallest_patch))
         self.patches = Patches(shape, patch_size(shape[1:], cells), periodic)
         self.channels = min(channels * shape[0], self.patches.volume)
         features = math.prod(self.patches.cells) * self.channels
@@ -113,12 +121,21 @@ class Compact(nn.Module):
 
     @torch.no_grad()
     def initialise(self, samples: Tensor) -> None:
-        patches = self.patches.cut(samples)
-        filters = _principal_axes(patches.flatten(0, -2), self.channels)
+        # In pieces, since a second copy of the samples costs more than the arithmetic.
+        pieces = samples.split(max(1, PIECE_VALUES // samples[0].numel()))
+        shape = len(samples) * math.prod(self.patches.cells), self.patches.volume
+        filters = _principal_axes(
+            lambda: (self.patches.cut(x).flatten(0, -2).numpy() for x in pieces),
+            shape,
+            self.channels,
+        )
         self.down.set(filters)
         self.up.set(filters.T)
-        features = self.down(patches).flatten(1) * self.scale
-        modes = _principal_axes(features, self.modes)
+        features = torch.cat([self.down(self.patches.cut(x)).flatten(1) for x in pieces])
+        features *= self.scale
+        modes = _principal_axes(
+            lambda: [features.numpy()], (len(features), features.shape[1]), self.modes
+        )
         self.gather.set(modes)
         self.scatter.set(modes.T)
         self.dense.initialise(self.gather(features))

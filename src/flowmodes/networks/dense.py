@@ -12,17 +12,18 @@ from flowmodes.checks import number, whole_number
 from flowmodes.data.coefficients import Coefficients
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.networks.noise import choose_noise, with_noise
+from flowmodes.networks.operations import Linear
 
 
 def _correction(inputs: int, outputs: int, width: int, depth: int) -> nn.Sequential:
     """A perceptron whose output starts at zero."""
     layers: list[nn.Module] = []
     for index in range(depth):
-        layer = nn.Linear(width if index else inputs, width)
+        layer = Linear(width if index else inputs, width)
         nn.init.normal_(layer.weight, std=layer.in_features**-0.5)
         nn.init.normal_(layer.bias, std=0.0 if index else 0.5)
         layers += [layer, nn.SiLU()]
-    last = nn.Linear(width, outputs)
+    last = Linear(width, outputs)
     nn.init.zeros_(last.weight)
     nn.init.zeros_(last.bias)
     return nn.Sequential(*layers, last)
@@ -36,6 +37,10 @@ class DensePair(nn.Module):
     """
 
     spread: Tensor
+    into: Tensor
+    back: Tensor
+    gain: Tensor
+    size: Tensor
 
     def __init__(self, modes: int, code_dim: int, latent_dim: int, width: int, depth: int) -> None:
         super().__init__()
@@ -43,27 +48,37 @@ class DensePair(nn.Module):
             whole_number("network.width", width, 1),
             whole_number("network.depth", depth, 1),
         )
-        self.modes, self.code_dim = modes, code_dim
+        self.modes, self.code_dim, self.latent_dim = modes, code_dim, latent_dim
         self.linear = min(latent_dim, modes)
         self.encoder = _correction(modes, code_dim, width, max(1, depth - 2))
         self.decoder = _correction(latent_dim, modes, width, depth)
         self.register_buffer("spread", torch.ones(modes))
+        self._derive()
+        self.register_load_state_dict_post_hook(DensePair._derive)
+
+    def _derive(self, _keys: object = None) -> None:
+        """The constants that follow from `spread`, so that no step has to compute them."""
+        spread, leading = self.spread, torch.arange(self.linear)
+        into = spread.new_zeros(self.modes, self.code_dim)
+        back = spread.new_zeros(self.latent_dim, self.modes)
+        into[leading, leading], back[leading, leading] = 1 / spread[leading], spread[leading]
+        # Between equal steps for all coefficients and steps in proportion to each one's size.
+        gain = (spread / spread.sum()).sqrt() * spread.norm()
+        derived = {"into": into, "back": back, "gain": gain, "size": spread.square().mean().sqrt()}
+        for name, value in derived.items():
+            self.register_buffer(name, value, persistent=False)
 
     def initialise(self, coefficients: Tensor) -> None:
         spread = coefficients.square().mean(0).sqrt()
         # A floor, so that a coefficient beyond the data's rank is not blown up into a latent.
         self.spread = spread.clamp(min=1e-3 * float(spread.max()))
+        self._derive()
 
     def encode(self, coefficients: Tensor) -> Tensor:
-        leading = coefficients[:, : self.linear] / self.spread[: self.linear]
-        correction = self.encoder(coefficients / self.spread.square().mean().sqrt())
-        return correction + functional.pad(leading, (0, self.code_dim - self.linear))
+        return self.encoder(coefficients / self.size).addmm(coefficients, self.into)
 
     def decode(self, latents: Tensor) -> Tensor:
-        leading = latents[:, : self.linear] * self.spread[: self.linear]
-        # Between equal steps for all coefficients and steps in proportion to each one's size.
-        gain = (self.spread / self.spread.sum()).sqrt() * self.spread.norm()
-        return self.decoder(latents) * gain + functional.pad(leading, (0, self.modes - self.linear))
+        return (self.decoder(latents) * self.gain).addmm(latents, self.back)
 
 
 class PodMlp(DensePair):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import ClassVar
 
@@ -10,9 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flowmodes.networks.layers import SameConv, crop_to, pad_to, wrap
+from flowmodes.networks.operations import tanh
 
 FILTERS = (16, 32, 64, 128, 256)
 DENSE = 128
+TAP_SUMS = [[0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 0]]
 _POOL = {1: functional.max_pool1d, 2: functional.max_pool2d, 3: functional.max_pool3d}
 _TRANSPOSED = {
     1: functional.conv_transpose1d,
@@ -34,13 +37,15 @@ class UpsampledConv(SameConv):
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        kernel = self.conv.weight.transpose(0, 1)
-        for axis in range(2, kernel.ndim):
-            a, b, c = kernel.unbind(axis)
-            kernel = torch.stack([c, b + c, a + b, a], axis)
+        weight, axes = self.conv.weight, len(self.periodic)
+        sums = reduce(torch.kron, [weight.new_tensor(TAP_SUMS)] * axes)
+        kernel = (sums @ weight.flatten(2).permute(1, 2, 0)).unflatten(1, [4] * axes).movedim(-1, 1)
         padding = [3 if flag else 1 for flag in self.periodic]
         convolve = _TRANSPOSED[len(padding)]
-        return convolve(wrap(x, self.periodic), kernel, self.conv.bias, 2, padding)
+        x = convolve(wrap(x, self.periodic), kernel, None, 2, padding).movedim(1, -1)
+        # oneDNN is slow at this bias's gradient, and PyTorch at adding rows as short as the bias.
+        bias = self.conv.bias.to(x.dtype).repeat(x.shape[-2])
+        return (x.flatten(-2) + bias).view(x.shape).movedim(-1, 1)
 
 
 class Paper(nn.Module):
@@ -81,11 +86,11 @@ class Paper(nn.Module):
         x = _channels_last(pad_to(x, self.padded, self.periodic))
         for conv in self.down:
             # tanh rises, so pooling first gives the same result from a quarter of the values.
-            x = _POOL[len(self.size)](conv(x), 2).tanh()
+            x = tanh(_POOL[len(self.size)](conv(x), 2))
         return self.encoder(x.flatten(1))
 
     def decode(self, latents: Tensor) -> Tensor:
         x = _channels_last(self.decoder(latents).view(-1, FILTERS[-1], *self.cells))
         for conv in self.up:
-            x = conv(x).tanh_()
+            x = tanh(conv(x))
         return crop_to(self.output(x), self.size)

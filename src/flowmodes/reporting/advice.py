@@ -28,7 +28,8 @@ def _why_behind(metrics: Metrics, config: Config) -> list[str]:
     elif ours < pod - TRAIN_MARGIN:
         beta = ", or use a smaller model.beta" * ("beta" in config["model"])
         causes.append(f"It does so on the training snapshots too: train for more epochs{beta}.")
-    if config["loss"]["surrogates"] == 0:
+    # The default loss may choose to do without surrogates too.
+    if not (config["loss"]["surrogates"] or config["loss"].get("prefixes")):
         setting = "network=paper selects loss=plain" if paper else "loss=plain"
         causes.append(
             f"This run has the paper's plain loss ({setting}), which leaves a model arbitrary away "

@@ -21,7 +21,7 @@ def _starting_point(old: Config) -> Config:
     for section, key in (("network", "core_first"), ("model", "beta_warmup")):
         if key in start[section]:
             start[section][key] = 0
-    if any(start["loss"].values()):  # the plain loss stays plain
+    if start["loss"] != shipped("loss")["plain"]:  # the plain loss stays plain
         start["loss"]["surrogates"] = "auto"
     if not old["init"]:
         start["optimizer"]["steps"] = max(1, round(SHARE_OF_STEPS * old["optimizer"]["steps"]))

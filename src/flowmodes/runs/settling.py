@@ -95,11 +95,16 @@ def for_data(config: Config, data: FlowDataModule, model: Any) -> Config:
     if not config["trained"]:
         return config
     settings, batches = config["trainer"], len(model.loaders(data).train_dataloader())
+    if isinstance(limit := settings["limit_train_batches"], int) and limit > 0:
+        batches = min(batches, limit)
+    validations = 10
     if settings["max_epochs"] == "auto":
+        validations = min(max(model.recipe.steps // 200, 3), 10)
         settings["max_epochs"] = max(MIN_EPOCHS, round(model.effort * model.recipe.steps / batches))
     epochs = whole_number("trainer.max_epochs", settings["max_epochs"], 1)
     if settings["check_val_every_n_epoch"] == "auto":
-        # About ten validations, and more in a long run.
-        settings["check_val_every_n_epoch"] = max(1, min(epochs // 10, math.ceil(1000 / batches)))
+        # About ten validations: fewer in a few steps, and more in a long run.
+        every = min(epochs // validations, math.ceil(1000 / batches))
+        settings["check_val_every_n_epoch"] = max(1, every)
     whole_number("trainer.check_val_every_n_epoch", settings["check_val_every_n_epoch"], 1)
     return config

@@ -4,6 +4,7 @@ A densely sampled record is a thin curve in latent space, and the plain loss lea
 arbitrary everywhere else. But later snapshots, and a few latents taken alone, lie off that curve.
 """
 
+import math
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -11,15 +12,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowmodes.analysis.pod import SPARE_MODES, training_pod
 from flowmodes.checks import number, one_of
 from flowmodes.data.datamodule import FlowDataModule
+from flowmodes.data.samples import spread_evenly
 from flowmodes.data.splits import TRAIN, VAL
+from flowmodes.linear.pod import pod_of_matrix
+from flowmodes.linear.projection import project
 from flowmodes.metrics.autocorrelation import autocorrelation, effective_count
 
 # The `auto` weight of surrogates grows with the record's POD modes for each independent sample.
-# It is zero up to AMPLE, where they would only cost accuracy, and at most HEAVIEST.
-AMPLE, SLOPE, HEAVIEST = 0.01, 30, 3.0
+# It is zero up to AMPLE, where they would only cost accuracy.
+AMPLE, SLOPE = 0.01, 30
+# A flow that comes back to its earlier states needs none either: the weight is at most RETURN times
+# the square of `_novelty`, which is judged on NEIGHBOURS samples.
+RETURN, NEIGHBOURS = 100, 2048
+# A rough POD serves for that: these modes, of this many samples or values.
+POD_MODES, POD_SAMPLES, POD_VALUES = 20, 256, 2**24
 # New snapshots often have less energy in the known modes, and a latent's mean effect reaches beyond
 # the data. So a surrogate's size is anything from zero to this many times the data's.
 LARGEST = 1.2
@@ -30,6 +38,7 @@ class Guards:
     """The keys of the `loss` config."""
 
     surrogates: Any  # a number, or `auto` until the model has seen the data
+    surrogates_limit: float
     prefixes: float
     pruning: float
     correlation: float
@@ -45,19 +54,31 @@ class Guards:
                 number(f"loss.{name}", value, 0)
 
 
-def surrogate_weight(data: FlowDataModule, latent_dim: int) -> float:
+def _novelty(coefficients: Tensor) -> float:
+    """The squared distance to the nearest sample of a distant time, as a share of the energy."""
+    some = coefficients[spread_evenly(np.arange(len(coefficients)), NEIGHBOURS)]
+    place = torch.arange(len(some))
+    close = (place[:, None] - place).abs() < len(some) / 5
+    nearest = torch.cdist(some, some).masked_fill_(close, math.inf).amin(1)
+    return float(nearest.square().sum() / some.square().sum())
+
+
+def surrogate_weight(data: FlowDataModule) -> float:
     """The fewer independent samples a record has for each mode, the sooner it is memorised."""
-    pod = training_pod(data, latent_dim)
-    modes, rows = torch.from_numpy(pod.modes[:SPARE_MODES]), data.rows(TRAIN, VAL)
-    series = torch.zeros(data.samples.edges[-1], len(modes))
-    series[rows] = torch.cat(
-        [x.nan_to_num(0).flatten(1) @ modes.T for x in data.samples.pieces(rows)]
+    count = max(POD_MODES, min(POD_SAMPLES, POD_VALUES // math.prod(data.layout.shape)))
+    modes = torch.from_numpy(
+        pod_of_matrix(data.examples(count).flatten(1).numpy(), POD_MODES).modes
     )
+    rows, samples = data.rows(TRAIN, VAL), data.samples
+    pieces = (x.nan_to_num(0) if samples.gaps else x for x in samples.pieces(rows))
+    found = torch.cat([project(x.flatten(1), modes) for x in pieces])
+    series, energies = torch.zeros(samples.edges[-1], len(modes)), found.square().mean(0)
+    series[rows] = found[:, :-1]
     times = effective_count(autocorrelation(*data.fitted_series(series.numpy())))
     # The participation ratio: n modes of equal energy give n.
-    count = pod.total**2 / np.square(pod.energies[:SPARE_MODES]).sum()
-    weight = SLOPE * (count / (times * data.layout.samples_per_time) - AMPLE)
-    return round(float(np.clip(weight, 0, HEAVIEST)), 2)
+    size = float(energies.sum() ** 2 / energies[:-1].square().sum())
+    weight = SLOPE * (size / (times * data.layout.samples_per_time) - AMPLE)
+    return round(max(0, min(weight, RETURN * _novelty(found[:, :-1]) ** 2)), 2)
 
 
 def surrogates(batch: Tensor) -> Tensor:
@@ -86,5 +107,6 @@ def squared_covariances(latents: Tensor) -> Tensor:
     identity = torch.eye(latents.shape[1], device=latents.device)
     if len(latents) < 2:
         return 0 * identity
-    first, second = (half.T @ half / len(half) - identity for half in latents.tensor_split(2))
+    halves = latents.split((len(latents) + 1) // 2)
+    first, second = (identity.addmm(x.T, x, beta=-1, alpha=1 / len(x)) for x in halves)
     return first * second

@@ -36,8 +36,9 @@ class LearningCheck(Callback):
         epoch = progress.epoch + 1
         # A model that has learnt the record by heart can have nothing on val.
         if trainer.callback_metrics["val/E_k"] < 1:
-            x = _training_samples(trainer, module)
-            errors = [part - module.assess(part)[1] for part in x.split(16)]
+            with module.shortcut() as shortened:
+                x = shortened(_training_samples(trainer, module))
+                errors = [part - module.assess(part)[1] for part in x.split(16)]
             kept = 100 * (1 - _variance(torch.cat(errors)) / _variance(x))
             if trainer.strategy.broadcast(bool(kept < NOTHING_LEARNT)):
                 idle = epoch - max(progress.learning_at, progress.warmup(recipe))

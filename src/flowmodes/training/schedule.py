@@ -102,7 +102,7 @@ class Progress:
 
 
 class WarmupDecay(LRScheduler):
-    """The optimiser's first rate, times `share()`.
+    """The optimiser's first rate, times `share()`. A group's `boost` raises that, up to one.
 
     It saves nothing, so a run can be resumed with another rate or more epochs.
     """
@@ -112,9 +112,10 @@ class WarmupDecay(LRScheduler):
         super().__init__(optimizer)
 
     def step(self, epoch: int | None = None) -> None:
-        self._last_lr = [rate * self.share() for rate in self.base_lrs]
-        for group, rate in zip(self.optimizer.param_groups, self._last_lr, strict=True):
-            group["lr"] = rate
+        groups, share = self.optimizer.param_groups, self.share()
+        for group, rate in zip(groups, self.base_lrs, strict=True):
+            group["lr"] = rate * min(1.0, share * group.get("boost", 1))
+        self._last_lr = [group["lr"] for group in groups]
 
     def state_dict(self) -> dict[str, Any]:
         return {}
