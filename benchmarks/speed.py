@@ -1,70 +1,150 @@
-"""flowmodes against its baselines, in turn, on the same data, split and threads.
+"""flowmodes against its peers, in turn, on the same data, split and threads.
 
-    python benchmarks/speed.py [PART ...] [--stores STORE ...]
+    python benchmarks/speed.py [PART ...] [--flow NAME=STORE ...] [--figure FILE]
 
 Run it on an idle machine. Times count from opening the store, with validation.
 """
 
 import argparse
+import io
+import math
 import statistics
+import subprocess
 import sys
+import tarfile
+import time
 from pathlib import Path
+from unittest import mock
 
-from harness import custom, eddies, measure, script, train
+from harness import custom, eddies, measure, new_path, script, train
 
-URBAN = "sample:urban"
-
-
-def against(name, peer, ours, target):
-    bound = "" if peer["E_k"] >= target else "over "
-    print(
-        f"  {name}: {peer['seconds']:.0f} s to val E_k {peer['E_k']:.1f}, {peer['mb']:.0f} MB: "
-        f"{bound}{peer['seconds'] / ours:.1f}x"
-    )
+FIRST_RELEASE = "fb315bc"
+STEPS = (200, 400, 800, 1600)  # of experiment=quick, which has the first
+PATIENCE, URBAN_PATIENCE = 15, 110  # a peer is stopped after this many times our time
 
 
-def described(run):
-    return (
-        f"{run['fit_seconds']:.1f} s to val E_k {run['E_k']['val']:.1f} "
-        f"and det_R {run['det_R']:.1f}, "
-        f"{run['mb']:.0f} MB"
-    )
+def flows(args):
+    """For each: our overrides, the peers' store, and the val E_k and det_R to reach."""
+    yield "urban", ["data=urban"], "sample:urban", (95, 97)
+    yield "pinball", ["data=pinball"], "sample:pinball", (85, 97)
+    yield "channel planes", ["data=channel"], "planes", None
+    for name, store in (each.split("=", 1) for each in args.flow):
+        yield name, custom(store), store, None
+    store = eddies(200_000, (16, 32))
+    yield "200,000 small snapshots", custom(store), store, None
 
 
-def quick(args):
-    """experiment=quick against both baselines on their way to val E_k 95"""
-    runs = [train("experiment=quick", f"seed={seed}") for seed in range(3)]
-    for seed, run in enumerate(runs):
-        print(f"  flowmodes, seed {seed}: {described(run)}")
-    ours = statistics.median(run["fit_seconds"] for run in runs)
-    against("strided", script("baselines.py", "strided", URBAN), ours, 95)
-    cap = args.paper_cap * ours
-    against("paper", script("baselines.py", "paper", URBAN, "--seconds", cap), ours, 95)
+def quick_runs(overrides, energy, det):
+    """Three seeds of the shortest experiment=quick whose median gets there."""
+    for steps in STEPS:
+        settings = [*overrides, "experiment=quick", f"optimizer.steps={steps}"]
+        runs = [train(*settings, f"seed={seed}") for seed in range(3)]
+        found = [(run["fit_seconds"], run["E_k"]["val"], run["det_R"]) for run in runs]
+        print(f"  {steps} steps:", *("{:.2f} s {:.1f} {:.1f};".format(*x) for x in found))
+        medians = [statistics.median(each) for each in zip(*found, strict=True)]
+        if medians[1] >= energy and medians[2] >= det:
+            return medians
+    print("  flowmodes does not get there")
+    return medians
+
+
+def arrival(curve, ours, energy, det=-math.inf):
+    seconds = next((t for t, e, d in curve if e >= energy and d >= det), None)
+    bound, seconds = ("", seconds) if seconds else ("over ", curve[-1][0])
+    return f"{bound}{seconds:.1f} s, {bound}{seconds / ours:.1f}x"
+
+
+def draw(results, file):
+    from matplotlib.figure import Figure
+
+    figure = Figure((10, 2.8 * math.ceil(len(results) / 3)), layout="constrained")
+    for index, (name, (ours, energy, curves)) in enumerate(results.items(), start=1):
+        axes = figure.add_subplot(math.ceil(len(results) / 3), 3, index, title=name, xscale="log")
+        axes.axhline(energy, color="0.6", linestyle=":", label="level to reach")
+        for kind, curve in curves.items():
+            axes.plot(*list(zip(*curve, strict=True))[:2], label=kind, linewidth=1)
+        axes.plot(*ours[:2], "k*", markersize=11, label="flowmodes")
+        axes.set(xlabel="seconds", ylabel="val $E_k$ (%)", ylim=(0, None))
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    figure.savefig(file, dpi=100)
+
+
+def peers(args):
+    """experiment=quick against each peer: seconds, val E_k and det_R"""
+    results = {}
+    for name, overrides, store, level in flows(args):
+        if not level:  # the default's scores, rounded down; a short record caps det_R
+            usual = train(*overrides)
+            level = math.floor(usual["E_k"]["val"]), min(97, math.floor(usual["det_R"]))
+            print(f"  the default: {usual['fit_seconds']:.1f} s, {usual['E_k']['val']:.1f}")
+        print(f"{name}, to val E_k {level[0]} and det_R {level[1]}")
+        ours, curves = quick_runs(overrides, *level), {}
+        cap = ours[0] * (URBAN_PATIENCE if name == "urban" else PATIENCE)
+        for kind in ["pylom", "strided"] + ["paper"] * (name == "urban"):
+            limits = f"--target={level[0]}", f"--det-r={level[1]}", f"--seconds={cap}"
+            curve = curves[kind] = script("baselines.py", kind, store, *limits)["curve"]
+            print(
+                f"  {kind}: both {arrival(curve, ours[0], *level)}; "
+                f"E_k alone {arrival(curve, ours[0], level[0])}; last {curve[-1][1:]}"
+            )
+        results[name] = ours, level[0], curves
+        if args.figure:
+            draw(results, args.figure)
+
+
+def command(_):
+    """the whole default command, with its report, against the first release's"""
+    old = new_path()
+    archive = subprocess.run(["git", "archive", FIRST_RELEASE], capture_output=True, check=True)
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(old, filter="data")
+    for _ in range(3):
+        with mock.patch.dict("os.environ", PYTHONPATH=str(old / "src")):
+            before = train(report=True)["wall"]
+        now = train(report=True)
+        print(
+            f"  {now['wall']:.1f} s (fit {now['fit_seconds']:.1f} s, {now['mb']:.0f} MB) "
+            f"against {before:.1f} s: {now['wall'] / before:.2f}"
+        )
+
+
+def scoring(_):
+    """the final ranking and scores, against the fit, on the urban flow"""
+    import flowmodes
+    from flowmodes.runs import fitting
+
+    def evaluate(*given, real=fitting.evaluate):
+        start, found = time.perf_counter(), real(*given)
+        seconds.append(time.perf_counter() - start)
+        return found
+
+    quiet, seconds = {"report": False, "enable_progress_bar": False}, []
+    cases = [{"latent_dim": 5}, {"latent_dim": 50}, {"latent_dim": 50, "model": "ae"}]
+    cases += [{"latent_dim": 50, "model": "ae", "network": "pod_mlp"}]
+    for settings in [*cases, {"latent_dim": 10, "network": "paper", "max_epochs": 2}]:
+        with mock.patch.object(fitting, "evaluate", evaluate):
+            run = flowmodes.fit(out=new_path(), **settings, **quiet)
+        print(f"  {settings}: {seconds[-1]:.1f} s; the fit {run.metrics['fit_seconds']:.1f} s")
 
 
 def paper(_):
-    """network=paper against the same network layer by layer, in snapshots a second"""
-    peer = script("baselines.py", "paper", URBAN, "--seconds", 25)
-    run = train(
-        "network=paper",
-        "model=beta_vae",
-        "trainer.max_epochs=1",
-        "data.stride=2",
-        "model.latent_dim=1",
-    )
-    ours = script("bare_loop.py", run["folder"])
-    print(
-        f"  {ours['rate']:.0f} ({ours['mb']:.0f} MB) against "
-        f"{peer['rate']:.0f} ({peer['mb']:.0f} MB): "
-        f"{ours['rate'] / peer['rate']:.1f}x"
-    )
+    """network=paper under a Trainer against the same network layer by layer: snapshots a second"""
+    from pytorch_lightning import Trainer
 
+    import flowmodes
+    from flowmodes.data.splits import TRAIN
+    from flowmodes.machine import tune_process
 
-def hae(_):
-    """the HAE against five trainings of the AE"""
-    ae, hierarchy = train("model=ae"), train("model=hae")
-    print(f"  AE: {described(ae)}\n  HAE: {described(hierarchy)}")
-    print(f"  {hierarchy['fit_seconds'] / (5 * ae['fit_seconds']):.2f} of the time")
+    tune_process()
+    peer = script("baselines.py", "paper", "sample:urban", "--seconds=20")["rate"]
+    bare = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    for precision in ("32-true", "bf16-mixed"):
+        model, data = flowmodes.build(network="paper")
+        trainer = Trainer(max_epochs=2, precision=precision, limit_val_batches=0, **bare)
+        start = time.perf_counter()
+        trainer.fit(model, data)
+        rate = 2 * len(data.rows(TRAIN)) / (time.perf_counter() - start)
+        print(f"  {precision}: {rate:.0f} against {peer:.0f}, {rate / peer:.1f}x")
 
 
 def pod(_):
@@ -72,35 +152,12 @@ def pod(_):
     print(measure([sys.executable, Path(__file__).with_name("pod.py")])[0], end="")
 
 
-def default(_):
-    """the whole default command, and what Lightning, logs, callbacks and checkpoints cost"""
-    run = train(report=True)
-    bare = script("bare_loop.py", run["folder"])["seconds"]
-    print(f"  {run['wall']:.0f} s in all; fitting {described(run)}")
-    print(f"  a bare loop takes {bare:.1f} s, so the rest is {1 - bare / run['fit_seconds']:.0%}")
-
-
-def others(args):
-    """experiment=quick on other inputs, against the strided baseline reaching the same val E_k"""
-    stores = {store: store for store in args.stores} | {
-        "512 × 512": eddies(300, (512, 512)),
-        "32 × 64 × 64": eddies(400, (32, 64, 64)),
-        "200,000 of 16 × 32": eddies(200_000, (16, 32)),
-    }
-    for name, store in stores.items():
-        run = train("experiment=quick", *custom(store))
-        print(f"  {name}: {described(run)}")
-        target, cap = run["E_k"]["val"], 10 * run["fit_seconds"]
-        peer = script("baselines.py", "strided", store, f"--target={target}", "--seconds", cap)
-        against("  strided", peer, run["fit_seconds"], target)
-
-
 def main():
-    parts = {part.__name__: part for part in (quick, paper, hae, pod, default, others)}
+    parts = {part.__name__: part for part in (peers, command, scoring, paper, pod)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
-    parser.add_argument("--stores", nargs="*", default=[], help="more stores for `others`")
-    parser.add_argument("--paper-cap", type=float, default=100, help="in multiples of our time")
+    parser.add_argument("--flow", action="append", default=[], metavar="NAME=STORE")
+    parser.add_argument("--figure", type=Path, help="draw the peers' curves into this file")
     args = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     for name in args.parts or parts:
