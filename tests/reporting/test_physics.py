@@ -74,6 +74,9 @@ def test_vorticity_has_the_sign_and_units_of_each_plane():
     np.testing.assert_allclose(vorticity(flow.isel(y=0)), 4)
     np.testing.assert_allclose(vorticity(flow.isel(z=0, drop=True).rename(y="r")), 6)
     assert vorticity(flow).units == "1/s"
+    piv = flow.assign_coords({n: (n, 1000 * flow[n].values, {"units": "mm"}) for n in "zyx"})
+    xr.testing.assert_allclose(vorticity(piv), xr.full_like(piv.u, 6))
+    assert vorticity(piv).units == "1/s"
     assert plots.fields(flow, "vorticity", plane="y").axes[0].images[0].get_array()[0, 0] == 4
     with pytest.raises(FlowmodesError, match="two velocity components"):
         vorticity(flow[["u"]])

@@ -11,6 +11,7 @@ from flowmodes.metrics.sampling import bracketed
 
 # The directions a and b of each component ∂u_b/∂a − ∂u_a/∂b. The last two are axisymmetric.
 PLANES = (("z", "x", "y"), ("x", "y", "z"), ("y", "z", "x"), ("θ", "x", "r"), ("θ", "z", "r"))
+METRES = {"km": 1e3, "m": 1, "cm": 1e-2, "mm": 1e-3, "µm": 1e-6, "um": 1e-6}
 
 
 def directions(fields: xr.Dataset) -> dict[str, str]:
@@ -65,6 +66,14 @@ def _rotation(
     return turned.transpose(*u.dims).values
 
 
+def _per_length(speed: str, length: str) -> tuple[float, str]:
+    """A factor and the unit of a velocity's gradient. PIV mixes m/s with mm, which gives 1/s."""
+    above, _, below = speed.replace(" s-1", "/s").partition("/")
+    if below and (above == length or {above, length} <= set(METRES)):
+        return METRES.get(above, 1) / METRES.get(length, 1), f"1/{below}"
+    return 1, f"{bracketed(speed)}/{bracketed(length)}"
+
+
 def vorticity(fields: xr.Dataset, normal: str | None = None) -> xr.DataArray:
     """The component about `normal`: by default z, or the only one that there is.
 
@@ -82,8 +91,6 @@ def vorticity(fields: xr.Dataset, normal: str | None = None) -> xr.DataArray:
     values = _rotation(u, components[b].transpose(*u.dims), (a, b), [*directions(fields).values()])
     attrs = {"long_name": f"vorticity about {normal}"}
     if (speed := u.attrs.get("units")) and (length := u[a].attrs.get("units")):
-        above, _, below = speed.partition("/")
-        attrs["units"] = (
-            f"1/{below}" if above == length and below else f"{bracketed(speed)}/{bracketed(length)}"
-        )
+        factor, attrs["units"] = _per_length(speed, length)
+        values = values * factor
     return xr.DataArray(values, u.coords, u.dims, "vorticity", attrs)

@@ -155,7 +155,8 @@ class Board:
         if own_scales and look.get("limits") is None:
             peaks = list(map(peak, pictures))
             pictures = [picture / (top or 1) for picture, top in zip(pictures, peaks, strict=True)]
-            titles = [f"{title}, peak {top:.2g}" for title, top in zip(titles, peaks, strict=True)]
+            rounded = (float(f"{top:.2g}") for top in peaks)  # 140, and not 1.4e+02
+            titles = [f"{title}, peak {top:g}" for title, top in zip(titles, rounded, strict=True)]
             quantity, look["limits"] = f"{quantity} / peak", 1
         self.painter = Painter.of(view, [*pictures, *map(view.of, others)], centred, look)
 
@@ -219,6 +220,7 @@ class Board:
         room = min(2 * BOTTOM + span, 2 * self.figure.get_figheight() - 2 * BOTTOM - span)
         size = mpl.rcParams["font.size"] * min(1, room / (len(quantity) * LETTER))
         self.figure.colorbar(image, bar, ticks=ticks).set_label(quantity, size=size)
+        bar.yaxis.set_offset_position("left")  # so that a power of ten points away from the titles
 
     def paint(self, axes: Axes, panel: Panel, picture: np.ndarray, title: str) -> Any:
         image = self.painter.paint(axes, picture, panel.behind)
