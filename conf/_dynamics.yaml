@@ -18,12 +18,11 @@ data: # the other data settings are the run's
 
 model:
   val_fraction: 0.12 # the last share of the snapshots before the run's gap
+  mirror: true # also learn from the record's mirror image, if it declares one and bears it out
 
 network:
-  name: mlp
-  _target_: flowmodes.dynamics.networks.Mlp
-  width: 192
-  depth: 3
+  name: residual_mlp
+  _target_: flowmodes.dynamics.networks.ResidualMlp
 
 optimizer:
   beta2: 0.99

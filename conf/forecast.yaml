@@ -8,13 +8,19 @@ objective: horizon_at_least.val # the figure of metrics.json that a sweeper plug
 model:
   name: forecaster
   _target_: flowmodes.dynamics.forecast.model.ForecastModel
-  pod_modes: 48 # POD coefficients that are forecast with the latents; 0 takes the latents alone
-  history: 4 # the snapshots that a step reads
+  pod_modes: 64 # POD coefficients that are forecast with the latents; 0 takes the latents alone
+  leap: auto # the snapshots that one step advances: several where they are nearly alike
+  history: 3 # the leaps that a step reads
   rollout: 10 # the steps in a row that the last quarter of training predicts
-  noise: 0.05 # added to the history in training, relative to each series' rms
+  noise: 0.1 # the most that training adds to a history, relative to the coefficients' mean rms
+
+network:
+  width: 160
+  depth: 2
 
 optimizer:
-  steps: 2400 # for 2,000 training snapshots; longer records get up to twice as many
+  lr: 6e-3
+  steps: 2000 # for 3,000 training snapshots; other records get half to three times as many
 
 hydra:
   help:

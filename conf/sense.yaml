@@ -19,11 +19,15 @@ model:
   history: 24 # the readings that an estimate uses, the present one included
 
 data:
-  batch_size: 128
+  batch_size: 256
+
+network:
+  width: 96
+  depth: 3
 
 optimizer:
-  lr: 6e-3
-  steps: 1600 # for 2,000 training snapshots; longer records get up to twice as many
+  lr: 1e-2
+  steps: 1200 # for 3,000 training snapshots; other records get half to three times as many
 
 hydra:
   help:

@@ -53,6 +53,7 @@ def save_results(
         "fit_seconds": seconds,
         "best_epoch": model.progress.best_epoch,
         "run": {"model": config["source"]["model"]["name"], "active": model.latent_dim},
+        "mirrored": list(map(model.layout.store_name, model.chosen["mirrors"])),
         "decoder": model.chosen["decoder"],
         "time_step": model.clock.step,
         "time_units": model.clock.units,

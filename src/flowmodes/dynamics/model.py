@@ -17,7 +17,7 @@ import xarray as xr
 from pytorch_lightning import Callback
 from torch import Tensor
 
-from flowmodes.checks import number, whole_number
+from flowmodes.checks import number, one_of, whole_number
 from flowmodes.classes import Factory, require_trust
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.layout import Layout
@@ -25,6 +25,7 @@ from flowmodes.data.samples import PIECE_VALUES, spread_evenly
 from flowmodes.data.splits import SPLITS, TEST, TRAIN, VAL
 from flowmodes.data.store import Sources
 from flowmodes.dynamics.clock import Clock
+from flowmodes.dynamics.mirrors import images, mirrors, true_mirrors
 from flowmodes.dynamics.windows import Timeline, Windows, known_rows
 from flowmodes.errors import FlowmodesError
 from flowmodes.formats import checkpoints
@@ -51,8 +52,8 @@ BASIS_MODES, BASIS_SAMPLES = 128, 1500
 LEADING = 10
 # Val is like train if they hold at least this share there of what they hold of train.
 FAMILIAR = 0.7
-# The number of training snapshots for which `optimizer.steps` stands.
-USUAL_LENGTH = 2000
+# The number of training snapshots, with their mirror images, for which `optimizer.steps` stands.
+USUAL_LENGTH = 3000
 
 
 class StateModel(TrainedModel):
@@ -61,6 +62,9 @@ class StateModel(TrainedModel):
     `chosen` holds all that `prepare` has found, as plain values and tensors.
     """
 
+    growth = 1.0  # training takes steps in proportion to this power of the record's length
+    without_time = ""  # ends the advice for a record that is not time-resolved
+
     def __init__(
         self,
         source: dict[str, Any],
@@ -68,12 +72,14 @@ class StateModel(TrainedModel):
         pod_modes: int,
         history: int,
         val_fraction: float,
+        mirror: bool,
         **base: Any,
     ) -> None:
         super().__init__(**base)
         self.pod_modes = whole_number("model.pod_modes", pod_modes, 0, MAX_MODES)
         self.memory = whole_number("model.history", history, 1, MAX_HISTORY)
         self.val_fraction = number("model.val_fraction", val_fraction, 0.01, 0.5)
+        self.mirror = one_of("model.mirror", str(mirror).lower(), ("true", "false")) == "true"
         self._network, self._source = network, source
         # In a list, so that Lightning neither trains, moves nor saves it.
         self._frozen = [restored_model(source).eval().requires_grad_(False)]
@@ -92,7 +98,7 @@ class StateModel(TrainedModel):
     def effort(self) -> float:  # type: ignore[override]
         """A short record is learnt in fewer steps, and a long one repays more."""
         length = (self.timeline.split == TRAIN).sum() * len(self.states)
-        return float(np.clip(math.sqrt(length / USUAL_LENGTH), 0.5, 2))
+        return float(np.clip((length / USUAL_LENGTH) ** self.growth, 0.5, 3))
 
     @property
     def needs_time(self) -> bool:
@@ -117,15 +123,18 @@ class StateModel(TrainedModel):
         held = x.flatten(1) @ self.chosen["basis"][: coefficients.shape[1]].T
         return x + self.from_pod(coefficients - held)
 
-    def _images(self, data: FlowDataModule, x: Tensor) -> list[Tensor]:
-        """The samples, and their mirror images if the run has trained on those."""
-        return [x, *(mirror(x) for mirror in data.symmetries.mirrors)]
+    def layout_read(self, data: FlowDataModule) -> Layout:
+        """With every variable that the model reads."""
+        return self.layout
+
+    def _images(self, data: FlowDataModule, x: Tensor) -> Iterator[Tensor]:
+        return images(x, mirrors(self.layout, self.chosen["mirrors"]), data.survey.scaling)
 
     def _rows(self, data: FlowDataModule, *splits: int) -> np.ndarray:
         return np.flatnonzero(np.isin(self.timeline.split, splits) & ~data.survey.empty.numpy())
 
     def _choose_basis(self, data: FlowDataModule) -> None:
-        copies, values = 1 + len(data.symmetries.mirrors), math.prod(self.shape)
+        copies, values = 1 + len(self.chosen["mirrors"]), math.prod(self.shape)
         count = max(BASIS_SAMPLES, 2 * PIECE_VALUES // values) // copies
         rows = spread_evenly(self._rows(data, TRAIN), count)
 
@@ -153,36 +162,39 @@ class StateModel(TrainedModel):
         """Find the `states` (copy, row, value), NaN where unknown, and each row's `energy`."""
         self.latent_dim = len(self.chosen["active"])
         count, size = len(self.timeline.split), self.latent_dim + len(self.chosen["basis"])
-        self.states = torch.full((1 + len(data.symmetries.mirrors), count, size), math.nan)
+        self.states = torch.full((1 + len(self.chosen["mirrors"]), count, size), math.nan)
         self.energy, rows, done = torch.zeros(count), np.flatnonzero(~data.survey.empty), 0
         for x in data.samples.pieces(rows, self.piece):
             part, done = rows[done : done + len(x)], done + len(x)
             self.energy[part] = sum_of_squares(x)
             trains = (self.timeline.split[part] == TRAIN).any()
-            for states, image in zip(
-                self.states, self._images(data, x) if trains else [x], strict=False
-            ):
-                states[part] = self.encode(image)
+            for index, image in enumerate(self._images(data, x) if trains else [x]):
+                self.states[index, part] = self.encode(image)
+
+    @property
+    def leading(self) -> Tensor:
+        """(row, mode): the POD coefficients by which the record is judged."""
+        return self.states[0, :, self.latent_dim :][:, :LEADING].nan_to_num(0)
+
+    def autocorrelation(self, data: FlowDataModule) -> np.ndarray:
+        return autocorrelation(*data.fitted_series(self.leading.numpy()))
 
     def _judge_record(self, data: FlowDataModule) -> None:
-        leading = self.states[0, :, self.latent_dim :][:, :LEADING].nan_to_num(0)
-        series = [each for each in data.fitted_series(leading.numpy()) if len(each)]
         # Several lags, since a wave that is sampled four times a period has none at the first.
-        correlation = np.abs(autocorrelation(*series)[1:5]).max()
+        correlation = np.abs(self.autocorrelation(data)[1:5]).max()
         if self.needs_time and correlation < UNCORRELATED:
             raise FlowmodesError(
                 f"Successive snapshots are uncorrelated ({correlation:.2f}), so the past says "
                 f"nothing about the present. Use a time-resolved record{self.without_time}."
             )
         train, val = (
-            leading[rows].square().sum() / self.energy[rows].sum()
+            self.leading[rows].square().sum() / self.energy[rows].sum()
             for rows in (self._rows(data, TRAIN), self._rows(data, VAL))
         )
         # The run has trained on the val block. Where that is unlike the rest, it has learnt it by
         # heart, and val would credit its decoder with what it cannot do later.
-        self.chosen["decoder"] = bool(val >= FAMILIAR * train) or not self.pod_modes
-
-    without_time = ""  # ends the advice for a record that is not time-resolved
+        by_heart = self.source.trained and bool(val < FAMILIAR * train)
+        self.chosen["decoder"] = not (by_heart and self.pod_modes)
 
     def window_ends(self, values: Tensor, split: int, length: int, targets: int = 1) -> np.ndarray:
         """As `Timeline.ends`, through all the copies in `values`. Too few are refused."""
@@ -217,6 +229,9 @@ class StateModel(TrainedModel):
         known = torch.where(data.survey.empty, math.nan, 0)[None, :, None]
         for split in (TRAIN, VAL, self.scored_split):
             self.window_ends(known, split, self.memory + self.needs_time)
+        train = self.timeline.split[:: self.timeline.per_time] == TRAIN
+        layout = self.layout_read(data)
+        self.chosen["mirrors"] = true_mirrors(data, layout, train) if self.mirror else {}
         self._choose_basis(data)
         self._meet(data)
         self._judge_record(data)

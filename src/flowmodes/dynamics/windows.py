@@ -4,6 +4,7 @@ Rows are numbered as a DataModule's samples are. Each plane or profile is a seri
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,37 +58,27 @@ class Timeline:
 
     def windows(self, values: Tensor, ends: np.ndarray | Tensor, length: int) -> Tensor:
         """(window, length, value) from (row, value), oldest first."""
-        last = torch.as_tensor(ends).to(values.device)
-        return values[last[:, None] + self.per_time * torch.arange(1 - length, 1).to(last)]
+        rows = torch.as_tensor(ends)[:, None] + self.per_time * torch.arange(1 - length, 1)
+        return values.index_select(0, rows.flatten()).view(*rows.shape, values.shape[1])
 
 
 def known_rows(values: Tensor) -> np.ndarray:
     return values.isfinite().all(-1).numpy()
 
 
-class Windows(Loaders):
-    """Serves batches (window, time, value). `values` are (copy, row, value): mirror images too.
+def for_val(ends: np.ndarray) -> np.ndarray:
+    return spread_evenly(ends, VAL_WINDOWS)
 
-    `train` holds the windows' last rows, counted through all the copies.
-    """
+
+class Windows(Loaders):
+    """`train` holds the last rows of the training windows, and `cut` makes a batch from some."""
 
     def __init__(
-        self,
-        data: FlowDataModule,
-        timeline: Timeline,
-        values: Tensor,
-        train: np.ndarray,
-        val: Tensor,
+        self, data: FlowDataModule, train: np.ndarray, cut: Callable[[Tensor], Tensor], val: Tensor
     ) -> None:
         super().__init__()
         self.batch_size, self.budget, self.seed = data.batch_size, data.budget, data.seed
-        self.timeline, self.values, self.val = timeline, values.flatten(0, 1), val
-        repeats = math.ceil(MIN_BATCHES * self.batch_size / len(train))
-        self.ends = torch.from_numpy(np.tile(train, repeats))
-
-    @staticmethod
-    def for_val(timeline: Timeline, values: Tensor, ends: np.ndarray, length: int) -> Tensor:
-        return timeline.windows(values, spread_evenly(ends, VAL_WINDOWS), length)
+        self.train, self.cut, self.val = torch.from_numpy(train), cut, val
 
     @property
     def samples(self) -> Samples:
@@ -97,7 +88,5 @@ class Windows(Loaders):
         return np.arange(len(self.val) * (VAL in splits))
 
     def training(self) -> tuple[Samples, np.ndarray, Augment]:
-        def cut(ends: Tensor, _: torch.Generator) -> Tensor:
-            return self.timeline.windows(self.values, ends, self.val.shape[1])
-
-        return Samples.in_memory(self.ends), np.arange(len(self.ends)), cut
+        ends = self.train.repeat(math.ceil(MIN_BATCHES * self.batch_size / len(self.train)))
+        return Samples.in_memory(ends), np.arange(len(ends)), lambda ends, _: self.cut(ends.cpu())

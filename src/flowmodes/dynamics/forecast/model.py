@@ -1,6 +1,7 @@
 """The forecaster, and the controls that are fitted beside it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,10 @@ from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.samples import Samples, spread_evenly
 from flowmodes.data.splits import TRAIN, VAL
 from flowmodes.dynamics.forecast.skill import Method, Trial, horizon, pooled
-from flowmodes.dynamics.forecast.stepper import Stepper
+from flowmodes.dynamics.forecast.stepper import Stepper, summarised
 from flowmodes.dynamics.model import BASIS_MODES, MIN_WINDOWS, StateModel
 from flowmodes.dynamics.regression import Regression, affine
-from flowmodes.dynamics.windows import Windows, known_rows
+from flowmodes.dynamics.windows import Windows, for_val, known_rows
 
 # The linear control is the best on val of these, within a number of inputs.
 MODES, DELAYS, RIDGES, MOST_INPUTS = (
@@ -26,49 +27,59 @@ MODES, DELAYS, RIDGES, MOST_INPUTS = (
     1024,
 )
 FITTED_WINDOWS, VAL_STARTS = 10_000, 128
-START_RIDGE, MIN_GAIN = 1e-2, 0.3
+START_RIDGE, MIN_GAIN = 2e-3, 0.3
 # Modes beyond this share of what the basis holds are left out: they are rounding and noise.
 ENOUGH = 0.9995
 BOX = 2  # a forecast stays within this many times the largest value of the training snapshots
 # For this share of the epochs, training predicts only this many steps in a row.
 SHORT_SHARE, SHORT_ROLLOUT = 0.75, 2
+# A step leaps over the snapshots that keep this share of the next one's correlation. One that
+# went no further than its noise would learn only to damp that.
+ALIKE, MAX_LEAP, MIN_LEAPS = 0.75, 16, {TRAIN: 40, VAL: 6}
 
 
 class ForecastModel(StateModel):
     """Trains two networks alike: its own, and a control on as many POD coefficients."""
 
-    def __init__(self, rollout: int, noise: float, **base: Any) -> None:
+    def __init__(self, leap: int | str, rollout: int, noise: float, **base: Any) -> None:
         super().__init__(**base)
+        self.leap = None if leap == "auto" else whole_number("model.leap", leap, 1, 64)
         self.rollout = whole_number("model.rollout", rollout, 1, 256)
         self.noise = number("model.noise", noise, 0, 1)
 
-    def _pairs(self, values: Tensor, history: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """From values (copy, row, value): each history in training, flat, and its next step."""
-        ends = spread_evenly(self.window_ends(values, TRAIN, history + 1), FITTED_WINDOWS)
-        for part in torch.from_numpy(ends).split(2048):
-            windows = self.timeline.windows(values.flatten(0, 1), part, history + 1)
-            yield windows[:, :-1].flatten(1), windows[:, -1]
+    def _pairs(
+        self, values: Tensor, history: int, leap: int = 1
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """From values (copy, row, value): what each step in training reads, and should give."""
+        ends = spread_evenly(self.window_ends(values, TRAIN, history + leap), FITTED_WINDOWS)
+        for part in torch.from_numpy(ends).split(2048 // leap):
+            windows = self.timeline.windows(values.flatten(0, 1), part, history + leap)
+            yield summarised(windows[:, :history], leap), windows[:, history:].flatten(1)
 
     def _training(self, first: int, last: int) -> Tensor:
         values = self.states[:, self.timeline.split == TRAIN, first:last].flatten(0, 1)
         return values[known_rows(values)]
 
-    def _start(self, first: int, last: int) -> dict[str, Any]:
+    def _start(self, first: int, last: int, leap: int) -> dict[str, Any]:
         """The arguments of a `Stepper` that a network corrects."""
         training, latents = self._training(first, last), max(0, self.latent_dim - first)
-        spread = training.square().mean(0).sqrt()
-        values = self.states[..., first:last] / spread
-        linear = Regression(self._pairs(values, self.memory)).solve(START_RIDGE)
-        misses = torch.cat([y - affine(x, linear) for x, y in self._pairs(values, self.memory)])
-        # A coefficient counts by its size, and a latent as a middling coefficient.
-        weight = spread.clone()
-        weight[:latents] = spread[latents:].median() if len(spread) > latents else 1
-        return {"first": first, "last": last, "history": self.memory} | {
-            "spread": spread,
-            "limit": BOX * training.abs().amax(0) / spread,
+        rms = training.square().mean(0).sqrt()
+        # Coefficients keep their sizes, so that weak ones, which are mostly noise, are heard less.
+        # A latent counts as a middling coefficient.
+        size = rms.clone()
+        size[:latents] = rms[latents:].median() if len(rms) > latents else 1
+        size /= size.mean()
+        values = self.states[..., first:last] / (unit := rms / size)
+        pairs = partial(self._pairs, values, self.memory * leap, leap)
+        linear = Regression(pairs()).solve(START_RIDGE)
+        misses = torch.cat([y - affine(x, linear) for x, y in pairs()])
+        return {"first": first, "last": last, "history": self.memory * leap, "leap": leap} | {
+            "unit": unit,
+            "limit": BOX * training.abs().amax(0) / unit,
             "linear": linear,
-            "gain": misses.std(0).clamp(min=MIN_GAIN),
-            "weight": weight / weight.sum(),
+            "gain": misses.std(0).clamp(min=MIN_GAIN * size.repeat(leap)),
+            # Weak modes hold little energy but steer the rest, so their errors count for more.
+            "weight": 1 / (size * len(size)),
         }
 
     def method(self, stepper: Stepper, decode: Any) -> Method:
@@ -99,7 +110,7 @@ class ForecastModel(StateModel):
         for modes in sorted({min(each, BASIS_MODES, coefficients.shape[1]) for each in MODES}):
             usable = [each for each in delays if each * modes <= MOST_INPUTS]
             sums = Regression(self._pairs(self.states[..., d : d + modes], usable[-1]))
-            shared = {"first": d, "last": d + modes, "spread": torch.ones(modes)}
+            shared = {"first": d, "last": d + modes, "unit": torch.ones(modes)}
             shared["limit"] = BOX * self._training(d, d + modes).abs().amax(0)
 
             def decode(x: Tensor) -> Tensor:
@@ -117,22 +128,31 @@ class ForecastModel(StateModel):
                     found.append(((reached, round(early, 1)), settings))
         return max(found, key=lambda each: each[0])[1]
 
+    def _has_room(self, leap: int, rollout: int) -> bool:
+        """Whether enough unbroken stretches hold so many steps."""
+        timeline, known = self.timeline, known_rows(self.states[0])
+        length = (self.memory + rollout) * leap
+        enough = len(timeline.ends(TRAIN, known, length)) >= MIN_WINDOWS * timeline.per_time
+        return enough and len(timeline.ends(VAL, known, length, rollout * leap)) > 0
+
+    def _usual_leap(self, data: FlowDataModule) -> int:
+        correlation = self.autocorrelation(data)[1 : MAX_LEAP + 1]
+        alike = int((correlation >= ALIKE * abs(correlation[0])).cumprod().sum())
+        leap = min(alike, *(self.timeline.longest(split) // n for split, n in MIN_LEAPS.items()))
+        return next((each for each in range(leap, 1, -1) if self._has_room(each, 3)), 1)
+
     def choose(self, data: FlowDataModule) -> None:
         d, size = self.latent_dim, self.states.shape[2]
         shares = self._training(d, size).square().sum(0).cumsum(0)
         modes = min(self.pod_modes, int((shares < ENOUGH * shares[-1]).sum()) + 1)
-        rollout = max(1, min(self.rollout, self.timeline.longest(VAL) // 2))
-        known, timeline = known_rows(self.states[0]), self.timeline
-        while rollout > 1 and (
-            len(timeline.ends(TRAIN, known, self.memory + rollout))
-            < MIN_WINDOWS * timeline.per_time
-            or not len(timeline.ends(VAL, known, self.memory + rollout, rollout))
-        ):
+        leap = self.leap or self._usual_leap(data)
+        rollout = max(1, min(self.rollout, self.timeline.longest(VAL) // leap // 2))
+        while rollout > 1 and not self._has_room(leap, rollout):
             rollout -= 1
         self.chosen |= {
             "rollout": rollout,
-            "network": self._start(0, d + modes),
-            "pod": self._start(d, min(2 * d + modes, size)),
+            "network": self._start(0, d + modes, leap),
+            "pod": self._start(d, min(2 * d + modes, size), leap),
             "linear": self._best_linear(),
             "uses": "network",
         }
@@ -148,11 +168,11 @@ class ForecastModel(StateModel):
         return (self.network[1], self.from_pod) if name == "pod" else (self.network[0], self.decode)
 
     def loaders(self, data: FlowDataModule) -> Windows:
-        rollout = self.chosen["rollout"]
-        length, values = self.memory + rollout, self.states[..., : self.chosen["pod"]["last"]]
-        ends = self.window_ends(values[:1], VAL, length, rollout)
-        val = Windows.for_val(self.timeline, values[0], ends, length)
-        return Windows(data, self.timeline, values, self.window_ends(values, TRAIN, length), val)
+        history, ahead = self.network[0].history, self.chosen["rollout"] * self.network[0].leap
+        length, values = history + ahead, self.states[..., : self.chosen["pod"]["last"]]
+        cut = partial(self.timeline.windows, values.flatten(0, 1), length=length)
+        val = cut(for_val(self.window_ends(values[:1], VAL, length, ahead)))
+        return Windows(data, self.window_ends(values, TRAIN, length), cut, val)
 
     def loss(self, batch: Tensor) -> Tensor:
         steps, progress = self.chosen["rollout"], self.progress
@@ -160,10 +180,13 @@ class ForecastModel(StateModel):
             steps = min(steps, SHORT_ROLLOUT)
         losses = []
         for stepper in self.network:
-            values = stepper.scaled(batch[:, : self.memory + steps])
-            past, future = values[:, : self.memory], values[:, self.memory :]
-            # Noise teaches it to return to the attractor, which keeps long forecasts on it.
-            past = past + self.noise * torch.randn_like(past) if self.training else past
-            misses = stepper.roll(past, range(1, steps + 1)) - future
+            history, ahead = stepper.history, steps * stepper.leap
+            past, future = stepper.scaled(batch[:, : history + ahead]).split([history, ahead], 1)
+            if self.training:
+                # Noise teaches it to return to the attractor, which keeps long forecasts on it.
+                # Most windows get little, so that it stays exact on the attractor itself.
+                level = self.noise * torch.rand_like(past[:, :1, :1]) ** 3
+                past = past + level * torch.randn_like(past)
+            misses = stepper.roll(past, range(1, ahead + 1)) - future
             losses.append((misses.square() @ stepper.weight).mean(1))
         return torch.stack(losses).mean(0)

@@ -33,13 +33,18 @@ def _better(curves: dict[str, np.ndarray]) -> str:
 def _free_run(
     model: ForecastModel, data: FlowDataModule, start: int
 ) -> tuple[dict[str, Any], xr.Dataset]:
-    """The network's latents from row `start` on, beside the true ones of that row's case."""
-    timeline, d, chosen = model.timeline, model.latent_dim, model.chosen
+    """The forecaster's leading columns from row `start` on, beside those of that row's case.
+
+    Those are the latents, or for the linear model as many POD coefficients.
+    """
+    timeline, chosen = model.timeline, model.chosen
+    stepper = model.stepper(chosen["uses"])[0]
     rows = np.flatnonzero(timeline.case == timeline.case[start])
-    truth = model.states[0, rows[start % timeline.per_time :: timeline.per_time], :d]
-    steps = min(FREE_RUN_RECORDS * len(truth), MOST_FREE_STEPS)
-    past = timeline.windows(model.states[0], np.array([start - timeline.per_time]), model.memory)
-    free = model.stepper("network")[0](past, range(1, steps + 1))[0, :, :d]
+    rows = rows[start % timeline.per_time :: timeline.per_time]
+    truth = model.states[0, rows, stepper.columns][:, : model.latent_dim]
+    d, steps = truth.shape[1], min(FREE_RUN_RECORDS * len(truth), MOST_FREE_STEPS)
+    past = timeline.windows(model.states[0], np.array([start - timeline.per_time]), stepper.history)
+    free = stepper(past, range(1, steps + 1))[0, :, :d]
     known = truth[known_rows(truth)]
     figures = {
         "case": list(data.study.cases)[timeline.case[start]],
@@ -50,7 +55,7 @@ def _free_run(
     for key, series in (("frequency", free), ("true_frequency", truth.nan_to_num(0))):
         peaks = peak_frequencies(series.T[:, None].double().numpy())
         figures[key] = (peaks / model.clock.step).tolist()
-    centre = chosen["centre"][chosen["active"]]
+    centre = chosen["centre"][chosen["active"]] if chosen["uses"] == "network" else 0
     arrays = {
         "free_run": (("step", "mode"), (free + centre).numpy()),
         "latents": (("snapshot", "mode"), (truth + centre).numpy()),
@@ -70,7 +75,8 @@ def write_results(
         lambda x: x.nan_to_num(0),
     )
     # Every method starts from the same snapshots.
-    length, energy = 1 + max(model.memory, chosen["linear"]["history"]), model.scored_energy(data)
+    length = 1 + max(chosen[name]["history"] for name in ("network", "linear"))
+    energy = model.scored_energy(data)
     starts = model.window_ends(model.states[:1], model.scored_split, length)
     on_val = spread_evenly(model.window_ends(model.states[:1], VAL, length), VAL_STARTS)
     rivals = {name: methods[name] for name in ("network", "linear")}
@@ -88,6 +94,7 @@ def write_results(
         return scored(sums[uses]) | {"controls": {name: scored(sums[name]) for name in others}}
 
     metrics = {"uses": uses, "history": chosen[uses]["history"], "starts": len(starts)}
+    metrics["leap"] = chosen["network"]["leap"]
     metrics |= {"pod_modes": chosen["network"]["last"] - model.latent_dim, "lead_time": times}
     metrics |= with_controls({name: each.sum(0) for name, each in sums.items()})
     for name in ("linear", "pod"):

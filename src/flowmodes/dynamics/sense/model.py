@@ -1,23 +1,28 @@
 """The estimator, and linear stochastic estimation beside it."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.layout import Layout
+from flowmodes.data.samples import spread_evenly
 from flowmodes.data.splits import TRAIN, VAL
+from flowmodes.dynamics.mirrors import mirrors
 from flowmodes.dynamics.model import StateModel
 from flowmodes.dynamics.regression import Regression, affine
 from flowmodes.dynamics.sense.placement import Sensors, Survey
 from flowmodes.dynamics.sense.probes import Probes, blocks, bridged, layout_for
-from flowmodes.dynamics.windows import Windows
+from flowmodes.dynamics.windows import Windows, for_val
 from flowmodes.errors import FlowmodesError
 from flowmodes.settings import Config
 
-PLACING_MODES = 32
+# Placement considers this many POD modes, at this many times of the history.
+PLACING_MODES, PLACING_LAGS, PLACING_WINDOWS = 64, 12, 4096
 MOST_INPUTS = 4096
 RIDGES = (1e-8, 1e-4, 1e-3, 1e-2, 1e-1, 1, 10)  # beside the sensors' noise; val chooses one
 
@@ -39,8 +44,9 @@ class Estimate(nn.Module):
 
 
 class SensorModel(StateModel):
-    """A batch holds windows of the scaled signals, followed by the scaled state."""
+    """A row of a batch holds the scaled readings of a window, and then its last scaled state."""
 
+    growth = 0.5
     without_time = ", or estimate from one instant with model.history=1"
 
     def __init__(self, sensors: Config, **base: Any) -> None:
@@ -60,13 +66,16 @@ class SensorModel(StateModel):
     def probes(self) -> Probes:
         return Probes(Layout.from_state(self.chosen["sensor_layout"]), self.chosen["spots"])
 
+    def layout_read(self, data: FlowDataModule) -> Layout:
+        names = dict.fromkeys([*self.layout.variables, *self.sensors.variables])
+        return layout_for(self.layout, data.study.records[0], list(names))
+
     def signals(self, data: FlowDataModule) -> Tensor:
         """(copy, row, sensor), in the user's units."""
         if self._signals is None:
-            # Nothing says how a mirror changes a variable that the run has not seen.
-            known = set(self.sensors.variables) <= set(self.layout.variables)
-            mirrored = data.symmetries.used["mirrored"] if known else []
-            read = self.probes.read(data.study.records, data.study.times, mirrored)
+            probes, study = self.probes, data.study
+            images = mirrors(probes.layout, self.chosen["mirrors"])
+            read = probes.read(study.records, study.times, images)
             self._signals = bridged(read, self.timeline)
         return self._signals
 
@@ -83,27 +92,41 @@ class SensorModel(StateModel):
         layout = layout_for(self.layout, study.records[0], self.sensors.variables)
         training = torch.from_numpy(self.timeline.split == TRAIN)[:, None]
         coefficients = self.states[0, :, d : d + PLACING_MODES].where(training, math.nan)
+        coefficients = (coefficients - coefficients.nanmean(0)).double()
+        energies = coefficients.square().nanmean(0)
+        coefficients /= energies.sqrt().clamp(min=1e-30)
         survey = Survey.of(blocks(layout, study.records, study.times), coefficients)
-        spots = self.sensors.spots(layout, survey, coefficients.square().nanmean(0))
+        ends = self.window_ends(coefficients[None], TRAIN, self.memory)
+        lags = spread_evenly(np.arange(self.memory), PLACING_LAGS) * self.timeline.per_time
+        past = coefficients[spread_evenly(ends, PLACING_WINDOWS)[:, None] - lags]
+        lagged = torch.einsum("wlk,wmj->lkmj", past, past) / len(past)
+        spots = self.sensors.spots(layout, survey, lagged, energies)
         self.chosen |= {"sensor_layout": layout.state(), "spots": spots}
 
-    def _values(self, data: FlowDataModule) -> Tensor:
-        """(copy, row, value): the scaled signals and state."""
+    def ends(self, data: FlowDataModule, split: int) -> np.ndarray:
+        """The rows that have a state and a whole history. Only train has mirror images."""
+        sums = self.signals(data).sum(2, keepdim=True)
+        ends = self.window_ends(sums if split == TRAIN else sums[:1], split, self.memory)
+        return ends[self.states[..., 0].flatten().isfinite().numpy()[ends]]
+
+    def _cutter(self, signals: Tensor, size: int) -> Callable[[Any], Tensor]:
+        """From the last rows of windows to a batch, with the first `size` values of the state."""
+        states = (self.states / self.chosen["spread"])[..., :size].flatten(0, 1)
+
+        def cut(ends: Any) -> Tensor:
+            readings = self.timeline.windows(signals, ends, self.memory).flatten(1)
+            return torch.cat([readings, states[ends]], 1)
+
+        return cut
+
+    def _windows(self, data: FlowDataModule, size: int) -> Windows:
         signals = self.scaled(self.signals(data))
-        return torch.cat([signals, self.states[: len(signals)] / self.chosen["spread"]], 2)
+        val = self._cutter(self.noisy(signals[0]), size)(for_val(self.ends(data, VAL)))
+        return Windows(data, self.ends(data, TRAIN), self._cutter(signals.flatten(0, 1), size), val)
 
-    def _ends(self, values: Tensor, split: int) -> Any:
-        return self.window_ends(values if split == TRAIN else values[:1], split, self.memory)
-
-    def _pair(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """The readings, flat, and the last state."""
-        count = self.sensors.count
-        return windows[..., :count].flatten(1), windows[:, -1, count:]
-
-    def _val(self, values: Tensor) -> Tensor:
-        count = self.sensors.count
-        heard = torch.cat([self.noisy(values[0, :, :count]), values[0, :, count:]], 1)
-        return Windows.for_val(self.timeline, heard, self._ends(values, VAL), self.memory)
+    def _pair(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        inputs = self.sensors.count * self.memory
+        return batch[:, :inputs], batch[:, inputs:]
 
     def choose(self, data: FlowDataModule) -> None:
         self._place(data)
@@ -112,10 +135,9 @@ class SensorModel(StateModel):
         mean, spread = signals.nanmean(0), self.states[0, training].square().nanmean(0).sqrt()
         rms = (signals - mean).square().nanmean(0).sqrt()
         self.chosen |= {"signal_mean": mean, "signal_rms": rms, "spread": spread}
-        values = self._values(data)
-        parts = torch.from_numpy(self._ends(values, TRAIN)).split(1024)
-        windows = (self.timeline.windows(values.flatten(0, 1), part, self.memory) for part in parts)
-        sums, (x, y) = Regression(map(self._pair, windows)), self._pair(self._val(values))
+        windows = self._windows(data, len(spread))
+        sums = Regression(self._pair(windows.cut(part)) for part in windows.train.split(1024))
+        x, y = self._pair(windows.val)
         fits = (sums.solve(self.sensors.noise**2 + ridge) for ridge in RIDGES)
         linear = min(fits, key=lambda fit: float(((affine(x, fit) - y) * spread)[:, d:].norm()))
         # The loss is the field's error. A latent counts as an average coefficient does.
@@ -127,8 +149,7 @@ class SensorModel(StateModel):
         self.networks.append(Estimate(self._network, self.chosen["linear"], self.chosen["weight"]))
 
     def loaders(self, data: FlowDataModule) -> Windows:
-        values = self._values(data)[..., : self.sensors.count + len(self.chosen["weight"])]
-        return Windows(data, self.timeline, values, self._ends(values, TRAIN), self._val(values))
+        return self._windows(data, len(self.chosen["weight"]))
 
     def loss(self, batch: Tensor) -> Tensor:
         x, y = self._pair(batch)

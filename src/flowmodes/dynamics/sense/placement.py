@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,12 @@ from flowmodes.errors import FlowmodesError
 DEFAULT_COUNT, MAX_SENSORS = 3, 256
 # Placement assumes noise of this share of a variable's largest rms, or it would choose the quiet
 # far field, whose signal is clean in a simulation and lost in an experiment.
-NOISE_FLOOR = 0.05
+NOISE_FLOOR = 0.02
 # A point may lack this share of readings more than the most complete one, and still be chosen.
 MORE_GAPS = 0.02
+CANDIDATES = 4096  # the most points that are compared
+# Each sensor is moved this often, but many sensors less: no single one matters much then.
+SWEEPS, MOST_UPDATES = 2, 64
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,12 @@ class Survey:
 
     present: Tensor  # the share of them in which it is not missing
     variance: Tensor
-    covariance: Tensor  # (mode, value): with each POD coefficient, scaled to unit variance
+    covariance: Tensor  # (mode, value): with each POD coefficient
 
     @classmethod
     def of(cls, blocks: Iterable[Tensor], coefficients: Tensor) -> "Survey":
-        """`coefficients` are (row, mode), and NaN in the rows that are to be left out."""
+        """`coefficients` (row, mode) have unit variance, and are NaN in the rows to leave out."""
         used, done = coefficients.isfinite().all(1), 0
-        coefficients = (coefficients - coefficients[used].mean(0)) / coefficients[used].std(0)
         count = total = squares = cross = torch.zeros(())
         level = None
         for block in blocks:
@@ -49,22 +52,53 @@ class Survey:
         return cls(present, (squares / count - (total / count) ** 2).clamp(min=0), cross / count)
 
 
-def most_telling(
-    survey: Survey, allowed: Tensor, floor: Tensor, energies: Tensor, count: int
-) -> list[int]:
-    """One by one, the value whose reading explains the most energy that is still unexplained.
+@dataclass(frozen=True)
+class Unknown:
+    """The covariances that are left once the histories of some sensors are known.
 
-    Pivoted QR takes the largest remaining reading instead, whatever it tells and however noisy.
+    A candidate reads the modes' coefficients times its `gains`, with unit noise.
     """
-    unexplained = (survey.variance - survey.covariance.square().sum(0)).clamp(min=0)
-    noise, left, allowed = unexplained + floor, survey.covariance.clone(), allowed.clone()
-    spots: list[int] = []
+
+    gains: Tensor  # (mode, candidate)
+    lagged: Tensor  # (lag, mode, lag, mode): of the coefficients, from the present back
+    own: Tensor  # (candidate, lag, lag): of each candidate's history
+    cross: Tensor  # (candidate, lag, mode): of that history with the present coefficients
+
+    @classmethod
+    def of(cls, gains: Tensor, lagged: Tensor) -> "Unknown":
+        own = torch.stack([((row @ gains) * gains[:, None]).sum(0).T for row in lagged], 1)
+        cross = (lagged[0] @ gains).permute(2, 1, 0).contiguous()
+        return cls(gains, lagged, own + torch.eye(len(lagged)), cross)
+
+    def given(self, sensor: int) -> "Unknown":
+        whitening = torch.linalg.cholesky(self.own[sensor]).inverse().T
+        told = self.lagged @ self.gains[:, sensor] @ whitening
+        shared = torch.einsum("kp,lkj->plj", self.gains, told)
+        lagged = self.lagged - torch.einsum("lkj,mij->lkmi", told, told)
+        own, cross = self.own - shared @ shared.mT, self.cross - shared @ told[0].T
+        return Unknown(self.gains, lagged, own, cross)
+
+    def best(self, energies: Tensor, taken: list[int]) -> int:
+        """The candidate that explains the most energy."""
+        explained = (self.cross * torch.linalg.solve(self.own, self.cross)).sum(1) @ energies
+        explained[taken] = -1
+        return int(explained.argmax())
+
+
+def most_telling(gains: Tensor, lagged: Tensor, energies: Tensor, count: int) -> list[int]:
+    """Add the best candidate, one by one. Then move each sensor to its best place, given the rest.
+
+    Pivoted QR knows neither noise nor history, so it puts sensors in each other's wake.
+    """
+    start = left = Unknown.of(gains, lagged)
+    chosen: list[int] = []
     for _ in range(count):
-        variance = (survey.covariance * left).sum(0) + noise
-        spots.append(spot := int((energies @ left.square() / variance).where(allowed, -1).argmax()))
-        allowed[spot] = False
-        left -= torch.outer(left[:, spot] / variance[spot], survey.covariance[:, spot] @ left)
-    return spots
+        chosen.append(left.best(energies, chosen))
+        left = left.given(chosen[-1])
+    for _ in range(min(SWEEPS * count, MOST_UPDATES // count)):
+        others = chosen[1:]
+        chosen = [*others, reduce(Unknown.given, others, start).best(energies, others)]
+    return chosen
 
 
 def _listed(value: Any) -> list[Any]:
@@ -135,8 +169,8 @@ class Sensors:
         offsets = np.column_stack(list(self.located.values())) - point
         return int(np.nanargmin((offsets**2).sum(1)))
 
-    def spots(self, layout: Layout, survey: Survey, energies: Tensor) -> list[int]:
-        """Indices into a flat sample of `layout`. `energies` are those of the survey's modes."""
+    def spots(self, layout: Layout, survey: Survey, lagged: Tensor, energies: Tensor) -> list[int]:
+        """Indices into a flat sample of `layout`. `energies` are those of the modes."""
         names, points = list(layout.variables), math.prod(layout.shape[1:])
         strongest = survey.variance.view(len(names), -1).amax(1).repeat_interleave(points)
         alive = (survey.present >= 0.5) & (survey.variance > 1e-12 * strongest)
@@ -160,5 +194,12 @@ class Sensors:
             )
         fullest = survey.present[allowed].topk(self.count).values[-1]
         allowed &= survey.present >= fullest - MORE_GAPS
-        floor = self.noise**2 * survey.variance + NOISE_FLOOR**2 * strongest
-        return most_telling(survey, allowed, floor, energies.double(), self.count)
+        signal = survey.covariance.square().sum(0)
+        noise = (survey.variance - signal).clamp(min=0)  # what the modes do not hold
+        noise += self.noise**2 * survey.variance + NOISE_FLOOR**2 * strongest
+        # A random choice is spread out, where the clearest signals alone would all be neighbours.
+        chance = torch.rand(len(signal), generator=torch.Generator().manual_seed(0))
+        merit = (chance * signal / (signal + noise)).where(allowed, -1)
+        candidates = merit.topk(min(CANDIDATES, int(allowed.sum()))).indices
+        gains = survey.covariance[:, candidates] / noise[candidates].sqrt()
+        return candidates[most_telling(gains, lagged, energies, self.count)].tolist()

@@ -64,13 +64,13 @@ class Probes:
     spots: list[int]  # each one's index into a flat sample
 
     def read(
-        self, records: list[Record], times: Sequence[np.ndarray], mirrored: Sequence[str] = ()
+        self, records: list[Record], times: Sequence[np.ndarray], mirrors: Sequence[Mirror] = ()
     ) -> Tensor:
-        """(copy, row, sensor): of the snapshots, and of their images across these axes."""
+        """(copy, row, sensor): of the snapshots, and of their mirror images."""
         layout, spots = self.layout, torch.tensor(self.spots)
         index, channel = torch.arange(math.prod(layout.shape)), spots // math.prod(layout.shape[1:])
         ways: list[Any] = [(spots, 1, 0)]
-        for mirror in (Mirror.across(layout, axis) for axis in mirrored):
+        for mirror in mirrors:
             opposite = index.view(layout.shape).flip(mirror.dims).flatten()[spots]
             ways.append(
                 (opposite, mirror.signs.flatten()[channel], mirror.levels.flatten()[channel])

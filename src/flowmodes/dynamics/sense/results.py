@@ -45,7 +45,7 @@ def write_results(
     model.cpu().eval()
     timeline, layout, energy = model.timeline, data.layout, model.scored_energy(data)
     clean = model.scaled(model.signals(data)[0])
-    noisy, usable = model.noisy(clean), torch.cat([clean, model.states[0]], 1)[None]
+    noisy = model.noisy(clean)
 
     def using(estimate: Callable[[Tensor], Tensor], signals: Tensor) -> Method:
         return lambda rows: estimate(timeline.windows(signals, rows, model.memory))
@@ -58,7 +58,7 @@ def write_results(
     found: Any = {name: {"E_k": {}, "E_k_pooled": {}} for name in methods}
     for split_name, split in (("val", VAL), ("test", TEST)):
         if split in (VAL, model.scored_split):
-            rows = model.window_ends(usable, split, model.memory)
+            rows = model.ends(data, split)
             errors = {
                 name: _errors(each, data, rows, model.piece) for name, each in methods.items()
             }
