@@ -31,6 +31,5 @@ optimizer:
 
 trainer:
   gradient_clip_val: 1
-  num_sanity_val_steps: -1 # the linear start wins unless it is beaten on val
 
 callbacks: {}

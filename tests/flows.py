@@ -37,6 +37,20 @@ def flow_with_solid():
     return flow
 
 
+def street(times=300, frequency=0.1137, step=1.0):
+    """A wave and its harmonic behind a solid, symmetric about y = 0. p has the wave alone."""
+    coords = {"time": step * np.arange(times), "y": np.linspace(-1, 1, 5), "x": np.arange(9) / 2}
+    t, y, x = np.meshgrid(*coords.values(), indexing="ij")
+    phase = 2 * np.pi * frequency * t - 1.5 * x
+    fields = {
+        "u": 1 + y * np.sin(phase) + 0.6 * np.cos(2 * phase),
+        "v": np.cos(phase) + 0.3 * y * np.sin(2 * phase),
+        "p": 1e5 + y * np.cos(phase),
+    }
+    flow = xr.Dataset({name: (list(coords), each) for name, each in fields.items()}, coords)
+    return flow.where((flow.x > 0) | (flow.y != 0)).assign_attrs(mirror=["y"])
+
+
 def stored(dataset, path, **options):
     dataset.to_zarr(path, consolidated=False, **options)
     return path
@@ -44,6 +58,16 @@ def stored(dataset, path, **options):
 
 def fit(source, out, **settings):
     return flowmodes.fit(source, out=out, **QUIET | settings)
+
+
+def forecaster_of(run, out, source=None, **settings):
+    small = {"width": 16, "depth": 1, "rollout": 2, "max_epochs": 1}
+    return flowmodes.fit_forecaster(run, source, out=out, **QUIET | small | settings)
+
+
+def estimator_of(run, out, source=None, **settings):
+    small = {"width": 16, "depth": 1, "history": 6, "batch_size": 32, "max_epochs": 1}
+    return flowmodes.fit_estimator(run, source, out=out, **QUIET | small | settings)
 
 
 def trainer(**settings):

@@ -24,13 +24,13 @@ def files(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-def interrupt_at(monkeypatch, epoch, index):
-    step = Autoencoder.training_step
+def interrupt_at(monkeypatch, epoch, index, model=Autoencoder):
+    step = model.training_step
 
     def stopping(self, batch, batch_index):
         if (self.current_epoch, batch_index) == (epoch, index):
             raise KeyboardInterrupt
         return step(self, batch, batch_index)
 
-    monkeypatch.setattr(Autoencoder, "training_step", stopping)
+    monkeypatch.setattr(model, "training_step", stopping)
     monkeypatch.setattr(checkpoints, "SAVE_SPACING", 0)

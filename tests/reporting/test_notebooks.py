@@ -8,6 +8,10 @@ from nbclient import NotebookClient
 FOLDER = Path(__file__).parents[2] / "notebooks"
 QUICK = "threads=1, report=False"
 SMALL = {
+    "forecast_and_sense": (
+        f"small = dict({QUICK}, max_epochs=1, width=16); "
+        "settings, decomposition = small, dict(report=False, model='pod', time_range=[None, 500])"
+    ),
     "urban_beta_vae": f"settings = dict({QUICK}, max_epochs=2, stride=20)",
     "channel_ica": f"settings = dict({QUICK}, stride=13, starts=1)",
     "your_own_array": f"settings = dict({QUICK}, max_epochs=2)",

@@ -31,11 +31,13 @@ def shared_cautions(metrics: dict[str, Any]) -> list[str]:
 def whole_page(fitted: Fitted, title: str, sections: list[Section]) -> Page:
     """With the training curves and the settings."""
     config = fitted.config
-    caption = "The loss at each validation. The weights with the lowest on val are kept."
+    caption = "The loss, which is the error that training lowers, at each validation."
     curves: Picture = ("training", caption, partial(losses, fitted))
     listing = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    axes = " and ".join(fitted.metrics["mirrored"])
+    mirrored = [f"It has also learnt from the record's mirror image across {axes}."] * bool(axes)
     last = [
-        Section("Training", figures=[curves]),
+        Section("Training", mirrored, figures=[curves]),
         Section("Settings", [f"Run folder: {fitted.path.name}"], listing=listing),
     ]
     data = described(config["data"]["path"]) or "a Dataset in memory"

@@ -47,6 +47,11 @@ class ForecastModel(StateModel):
         self.rollout = whole_number("model.rollout", rollout, 1, 256)
         self.noise = number("model.noise", noise, 0, 1)
 
+    @property
+    def warmed_up(self) -> bool:
+        """Earlier weights may do as well on val, but have not learnt to stay on the attractor."""
+        return self.progress.epoch >= int(SHORT_SHARE * self.progress.first_plan)
+
     def _pairs(
         self, values: Tensor, history: int, leap: int = 1
     ) -> Iterator[tuple[Tensor, Tensor]]:
@@ -175,8 +180,8 @@ class ForecastModel(StateModel):
         return Windows(data, self.window_ends(values, TRAIN, length), cut, val)
 
     def loss(self, batch: Tensor) -> Tensor:
-        steps, progress = self.chosen["rollout"], self.progress
-        if self.training and progress.epoch < SHORT_SHARE * progress.first_plan:
+        steps = self.chosen["rollout"]
+        if self.training and not self.warmed_up:
             steps = min(steps, SHORT_ROLLOUT)
         losses = []
         for stepper in self.network:

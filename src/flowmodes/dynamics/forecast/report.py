@@ -92,7 +92,7 @@ def _cautions(metrics: Metrics) -> list[str]:
     elif _reach(controls["persistence"]) > _reach(metrics):
         found.append("Repeating the last snapshot stays good for longer than the forecast does.")
     if _reach(controls["linear"]) > _reach(metrics):
-        found.append("The network won on val, but the linear model has the longer horizon on test.")
+        found.append("Val chose the network, but the linear model has the longer horizon on test.")
     ratios = np.array(metrics["free_run"]["variance_ratio"], float)
     if metrics["uses"] == "network" and np.abs(ratios - 1).max() > VARIANCE_WITHIN:
         found.append(
@@ -112,16 +112,19 @@ def _free_run(forecaster: Forecaster) -> Section:
     columns = (free[key] for key in ("variance_ratio", "frequency", "true_frequency"))
     for mode, values in enumerate(zip(*columns, strict=True), start=1):
         rows.append([str(mode), *("-" if v is None else f"{v:.4g}" for v in values)])
+    if forecaster.metrics["uses"] == "network":
+        series, aim = "latents", "but it should match its statistics"
+    else:
+        series, aim = "POD coefficients", "and a linear model's forecast fades to the mean flow"
     text = (
-        f"The network runs on its own for {free['steps']:,} steps"
+        f"The forecaster runs on its own for {free['steps']:,} snapshots"
         + f", from case {free['case']}" * bool(free["case"])
-        + ". Beyond the horizon it cannot match the flow snapshot by snapshot, but it should match "
-        f"its statistics. The latents reach at most {free['range_ratio']:.2f} times their largest "
-        "true values."
+        + f". Beyond the horizon it cannot match the flow snapshot by snapshot, {aim}. The "
+        f"{series} reach at most {free['range_ratio']:.2f} times their largest true values."
     )
     caption = (
-        "The spectra of the leading latents, and the phase portrait of the first against others, "
-        "in the free run and in the whole record."
+        f"The spectra of the leading {series}, and the phase portrait of the first against "
+        "others, in the free run and in the whole record."
     )
     picture: Picture = ("free_run", caption, partial(prediction.free_run, forecaster))
     return Section("Free run", [text], tables=[rows[: MOST_CASES + 1]], figures=[picture])
