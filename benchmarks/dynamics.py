@@ -43,12 +43,12 @@ def kept(name, function, source, **settings):
     return flowmodes.load(folder), float(seconds.read_text())
 
 
-def long_run(seed):
-    return kept(f"run_{seed}", flowmodes.fit, args.store, seed=seed)
+def long_run():
+    return kept("run_0", flowmodes.fit, args.store)
 
 
 def long_estimator(seed):
-    return kept(f"sense_{seed}", flowmodes.fit_estimator, long_run(seed)[0], seed=seed)
+    return kept(f"sense_{seed}", flowmodes.fit_estimator, long_run()[0], seed=seed)
 
 
 def command(task, *settings):
@@ -77,7 +77,7 @@ def energies(estimator):
 
 
 def chaotic(seed):
-    run, seconds = long_run(seed)
+    run, seconds = long_run()
     print(f"run: test E_k {run.metrics['E_k']['test']:.1f}, {seconds:.0f} s")
     forecaster, seconds = kept(f"forecast_{seed}", flowmodes.fit_forecaster, run, seed=seed)
     print(f"{horizons(forecaster)}; {seconds:.0f} s")
@@ -164,7 +164,7 @@ def peer(seed):
 
 
 def ablations(seed):
-    run = long_run(seed)[0]
+    run = long_run()[0]
     pod, seconds = fit(flowmodes.fit, args.store, model="pod", latent_dim=3)
     estimator, more = fit(flowmodes.fit_estimator, pod, seed=seed)
     print(f"on a POD run: {energies(estimator)}; {seconds:.0f} s and {more:.0f} s")
@@ -210,15 +210,15 @@ class Rival(nn.Module):
 
 
 def architectures(seed):
-    """Val alone, on the bundled pinball, with networks that take about the same time."""
-    run = kept(f"bundled_{seed}", flowmodes.fit, "sample:pinball", seed=seed)[0]
+    """Val alone, on the bundled pinball, for the same number of steps."""
+    run = kept("bundled", flowmodes.fit, "sample:pinball")[0]
     rivals = {
-        "forecast": (3, {"mlp": (384, 2), "lstm": (128, 1), "transformer": (96, 1)}),
+        "forecast": (2, {"mlp": (384, 2), "lstm": (128, 1), "transformer": (96, 1)}),
         "sense": (24, {"mlp": (256, 3), "lstm": (48, 1)}),
     }
     for task, (times, sizes) in rivals.items():
         for kind, size in ({"shipped": None} | sizes).items():
-            settings = [f"run={run.path}", f"seed={seed}", "report=false"]
+            settings = [f"run={run.path}", f"seed={seed}", "report=false", "optimizer.steps=800"]
             if size:
                 settings += ["--config-dir", Path(__file__).parent]
                 settings += ["network._target_=dynamics.Rival", f"+network.kind={kind}"]
@@ -233,7 +233,7 @@ def architectures(seed):
 
 def commands(seed):
     """Whole commands on the bundled pinball, with their reports."""
-    run = kept(f"bundled_{seed}", flowmodes.fit, "sample:pinball", seed=seed)[0]
+    run = kept("bundled", flowmodes.fit, "sample:pinball")[0]
     for task, scores in (("forecast", horizons), ("sense", energies)):
         folder, cost = command(task, f"run={run.path}", f"seed={seed}")
         print(f"{cost}; {scores(flowmodes.load(folder))}")

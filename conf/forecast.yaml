@@ -8,11 +8,11 @@ objective: horizon_at_least.val # the figure of metrics.json that a sweeper plug
 model:
   name: forecaster
   _target_: flowmodes.dynamics.forecast.model.ForecastModel
-  pod_modes: 64 # POD coefficients that are forecast with the latents; 0 takes the latents alone
+  pod_modes: 96 # POD coefficients that are forecast with the latents; 0 takes the latents alone
   leap: auto # the snapshots that one step advances: several where they are nearly alike
-  history: 3 # the leaps that a step reads
-  rollout: 10 # the steps in a row that the last quarter of training predicts
-  noise: 0.1 # the most that training adds to a history, relative to the coefficients' mean rms
+  history: 2 # the leaps that a step reads
+  rollout: 16 # the steps in a row that the end of training predicts
+  noise: 0.05 # added to the history in training, relative to the coefficients' mean rms
 
 network:
   width: 160

@@ -14,7 +14,9 @@ def run(flow, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def forecaster(run, tmp_path_factory):
-    return forecaster_of(run, tmp_path_factory.mktemp("forecaster"), max_epochs=6, lr=2e-2)
+    return forecaster_of(
+        run, tmp_path_factory.mktemp("forecaster"), max_epochs=8, lr=2e-2, noise=0.2
+    )
 
 
 @pytest.fixture(scope="session")

@@ -65,8 +65,8 @@ def test_an_autoencoders_folder_resumes_exactly_without_its_run(learn, flow, tmp
     flowmodes.resume(tmp_path / "cut", flow)
     assert_identical(whole.path, tmp_path / "cut")
     moved = flowmodes.load(shutil.move(tmp_path / "cut", tmp_path / "moved"))
-    given = (flow, 3) if learn is forecaster_of else (whole.measure(flow)[:9],)
-    xr.testing.assert_identical(moved.predict(*given), whole.predict(*given))
+    inputs = (flow, 3) if learn is forecaster_of else (whole.measure(flow)[:9],)
+    xr.testing.assert_identical(moved.predict(*inputs), whole.predict(*inputs))
     tags = EventAccumulator(str(moved.path)).Reload().Tags()["scalars"]
     assert {"train/loss", "val/loss"} < set(tags) and any("final/" in tag for tag in tags)
 
@@ -123,14 +123,14 @@ def test_a_record_without_dynamics_gets_its_reason(record, reason, tmp_path):
 
 
 def test_the_run_and_its_data_must_be_the_right_ones(run, flow, forecaster, tmp_path):
-    for given, source, settings, reason in [
+    for named, source, settings, reason in [
         (forecaster, None, {}, "made by `flowmodes forecast`"),
         (run.path, None, {}, "data in memory"),
         (run.path, 2 * flow, {}, "not what this run was trained on"),
         (tmp_path, None, {}, "not a run folder"),
     ]:
         with pytest.raises(FlowmodesError, match=reason):
-            estimator_of(given, tmp_path / "out", source, **settings)
+            estimator_of(named, tmp_path / "out", source, **settings)
 
 
 def test_a_foreign_class_in_the_run_needs_trust(run, forecaster, flow, tmp_path):

@@ -101,9 +101,9 @@ def test_any_leads_are_those_of_a_whole_forecast(leap, leads):
 @pytest.mark.parametrize(
     ("history", "steps", "reason"),
     [
-        (lambda flow: flow.isel(time=[0, 1]), 1, "too short: it has 2 .* the last 3"),
+        (lambda flow: flow.isel(time=[0]), 1, "too short: it has 1 .* the last 2"),
         (lambda flow: flow.isel(time=slice(None, None, 2)), 1, "time step of the history is 2"),
-        (lambda flow: flow.isel(time=[0, 1, 2, 4]), 1, "unevenly spaced"),
+        (lambda flow: flow.isel(time=[0, 1, 4, 3]), 1, "unevenly spaced"),
         (lambda flow: flow.where(flow.time != 298), 1, "blank"),
         (lambda flow: flow, 0, "steps must be"),
         (lambda flow: flow, 10**12, "steps must be"),

@@ -12,6 +12,7 @@ from flowmodes.data.store import Source, open_store
 from flowmodes.dynamics.fitted import Fitted
 from flowmodes.errors import FlowmodesError
 from flowmodes.metrics.cases import case_slices
+from flowmodes.names import counted
 from flowmodes.runs.process import in_float32
 
 
@@ -34,8 +35,8 @@ class Forecaster(Fitted):
             raise FlowmodesError("The history holds several cases. Forecast one at a time.")
         if record.sizes["time"] < needed:
             raise FlowmodesError(
-                f"The history is too short: it has {record.sizes['time']} snapshots, and a "
-                f"forecast needs the last {needed}."
+                f"The history is too short: it has {counted(record.sizes['time'], 'snapshot')}, "
+                f"and a forecast needs the last {needed}."
             )
         time = record["time"]
         model.clock.require(time[-max(2, needed) :], "the history")

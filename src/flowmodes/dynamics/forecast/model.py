@@ -27,12 +27,12 @@ MODES, DELAYS, RIDGES, MOST_INPUTS = (
     1024,
 )
 FITTED_WINDOWS, VAL_STARTS = 10_000, 128
-START_RIDGE, MIN_GAIN = 2e-3, 0.3
+START_RIDGE, MIN_GAIN = 1e-3, 0.3
 # Modes beyond this share of what the basis holds are left out: they are rounding and noise.
 ENOUGH = 0.9995
 BOX = 2  # a forecast stays within this many times the largest value of the training snapshots
 # For this share of the epochs, training predicts only this many steps in a row.
-SHORT_SHARE, SHORT_ROLLOUT = 0.75, 2
+SHORT_SHARE, SHORT_ROLLOUT = 0.85, 2
 # A step leaps over the snapshots that keep this share of the next one's correlation. One that
 # went no further than its noise would learn only to damp that.
 ALIKE, MAX_LEAP, MIN_LEAPS = 0.75, 16, {TRAIN: 40, VAL: 6}
@@ -84,7 +84,7 @@ class ForecastModel(StateModel):
             "linear": linear,
             "gain": misses.std(0).clamp(min=MIN_GAIN * size.repeat(leap)),
             # Weak modes hold little energy but steer the rest, so their errors count for more.
-            "weight": 1 / (size * len(size)),
+            "weight": size**-0.5 / len(size),
         }
 
     def method(self, stepper: Stepper, decode: Any) -> Method:
@@ -187,11 +187,8 @@ class ForecastModel(StateModel):
         for stepper in self.network:
             history, ahead = stepper.history, steps * stepper.leap
             past, future = stepper.scaled(batch[:, : history + ahead]).split([history, ahead], 1)
-            if self.training:
-                # Noise teaches it to return to the attractor, which keeps long forecasts on it.
-                # Most windows get little, so that it stays exact on the attractor itself.
-                level = self.noise * torch.rand_like(past[:, :1, :1]) ** 3
-                past = past + level * torch.randn_like(past)
+            # Noise teaches it to return to the attractor, which keeps long forecasts on it.
+            past = past + self.noise * torch.randn_like(past) if self.training else past
             misses = stepper.roll(past, range(1, ahead + 1)) - future
             losses.append((misses.square() @ stepper.weight).mean(1))
         return torch.stack(losses).mean(0)
