@@ -65,7 +65,10 @@ def tuning(scratch, seed):
         for name, run in {"tuned": tuned, "fresh": fresh}.items():
             epochs, seconds = run.config["trainer"]["max_epochs"], run.metrics["fit_seconds"]
             print(f"  {name}: {epochs} epochs, {seconds:.0f} s")
-        print("  latents' correlation", np.round(tuned.metrics["init"]["latent_correlation"]))
+        print(
+            "  latents' correlation",
+            np.array(tuned.metrics["init"]["latent_correlation"], float).round(),
+        )
 
 
 if __name__ == "__main__":

@@ -2,9 +2,9 @@
 
     python benchmarks/modes.py [PART ...] [--flow NAME=STORE ...] [--seeds 0,1,2] [--keep FOLDER]
 
-The parts are default, few, beta, models and generalise. Each prints a Markdown table, with a ! at
-any figure that misses its target. --flow adds a record to the bundled ones. With --keep, the runs
-stay in that folder, and a repeated command takes those that are finished.
+The parts are default, few, beta, models, generalise, plain and convolutions. Each prints a Markdown
+table, with a ! at any figure that misses its target. --flow adds a record to the bundled ones. With
+--keep, the runs stay in that folder, and a repeated command takes those that are finished.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from harness import FLOWMODES, custom, new_path
+from harness import FLOWMODES, custom, new_path, vortex
 
 import flowmodes
 from flowmodes.machine import cores
@@ -167,7 +167,40 @@ def generalise():
     table(["Flow", "Noise", "Windows", "Test", "POD", "÷ POD", "Default"], map(row, FLOWS))
 
 
-PARTS = {part.__name__: part for part in (default, few, beta, models, generalise)}
+def plain():
+    """The paper's claims on the urban flow, with its loss and with ours."""
+    settings = [(f"model={name}",) for name in ("ae", "hae")] + [(), ("model.latent_dim=20",)]
+    settings += [("model.latent_dim=10", f"model.beta={value}") for value in BETAS]
+    losses = [("loss=plain",), ()]
+    runs = trained([("urban", SEEDS[0], *each, *loss) for loss in losses for each in settings])
+    pod = shapes(*trained([("urban", "model=pod")]).values())
+
+    def row(job):
+        metrics = runs[job].metrics
+        scores = [metrics["E_k"]["val"], metrics["E_k"]["test"], metrics["det_R_active"]]
+        cosines = np.abs(shapes(runs[job])[:2] @ pod.T).max(1)
+        figures = [f"{value:.1f}" for value in (*scores, metrics["E_k_ranked"][0])]
+        return [" ".join(job[2:]), metrics["active"], *figures, cosines.round(2)]
+
+    table(["Run", "Active", "Val", "Test", "det_R", "First mode", "Cosine, POD"], map(row, runs))
+
+
+def convolutions():
+    """The default, beside the same with its convolutions left as POD, and without any."""
+    FLOWS["vortex"] = custom(vortex())
+    kinds = [(), ("network.core_first=1",), ("network=pod_mlp", "data.batch_size=64")]
+    runs = trained([(flow, seed, *kind) for flow in FLOWS for seed in SEEDS for kind in kinds])
+
+    def cell(flow, kind):
+        found = [runs[flow, seed, *kind].metrics["E_k"] for seed in SEEDS]
+        return ", ".join(f"{np.mean([x[split] for x in found]):.1f}" for split in ("val", "test"))
+
+    rows = [[flow, *(cell(flow, kind) for kind in kinds)] for flow in FLOWS]
+    table(["Val, test E_k", "Default", "Convolutions untrained", "pod_mlp"], rows)
+    del FLOWS["vortex"]
+
+
+PARTS = {f.__name__: f for f in (default, few, beta, models, generalise, plain, convolutions)}
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART")
 parser.add_argument("--flow", action="append", default=[], metavar="NAME=STORE")
