@@ -22,7 +22,7 @@ from flowmodes.metrics.autocorrelation import autocorrelation, effective_count
 
 # The `auto` weight of surrogates grows with the record's POD modes for each independent sample.
 # It is zero up to AMPLE, where they would only cost accuracy.
-AMPLE, SLOPE = 0.01, 30
+AMPLE, SLOPE = 0.01, 50
 # A flow that comes back to its earlier states needs none either: the weight is at most RETURN times
 # the square of `_novelty`, which is judged on NEIGHBOURS samples.
 RETURN, NEIGHBOURS = 100, 2048
