@@ -66,6 +66,7 @@ class Autoencoder(TrainedModel):
 
     ranked: ClassVar[bool] = False
     codes_per_latent: ClassVar[int] = 1  # outputs of the encoder
+    caution: ClassVar[float] = 1  # multiplies the `auto` weight of surrogates
     mask: Tensor | None
     basis: Tensor | None
 
@@ -99,7 +100,7 @@ class Autoencoder(TrainedModel):
                 "An autoencoder needs validation snapshots: raise data.val_fraction."
             )
         if self.guards.surrogates == "auto":
-            weight = min(surrogate_weight(data), self.guards.surrogates_limit)
+            weight = self.caution * min(surrogate_weight(data), self.guards.surrogates_limit)
             self.guards.surrogates = self.hparams["loss"]["surrogates"] = weight
 
     def start_over(self, data: FlowDataModule, origin: dict[str, Any]) -> None:

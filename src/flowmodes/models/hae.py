@@ -25,6 +25,7 @@ class HierarchicalAutoencoder(Autoencoder):
 
     ranked: ClassVar[bool] = True
     effort: ClassVar[float] = 0.3
+    caution: ClassVar[float] = 2  # a single latent can only gain by learning the record by heart
 
     def __init__(self, **base: Any) -> None:
         super().__init__(**base)

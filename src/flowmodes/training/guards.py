@@ -23,9 +23,9 @@ from flowmodes.metrics.autocorrelation import autocorrelation, effective_count
 # The `auto` weight of surrogates grows with the record's POD modes for each independent sample.
 # It is zero up to AMPLE, where they would only cost accuracy.
 AMPLE, SLOPE = 0.01, 50
-# A flow that comes back to its earlier states needs none either: the weight is at most RETURN times
-# the square of `_novelty`, which is judged on NEIGHBOURS samples.
-RETURN, NEIGHBOURS = 100, 2048
+# A flow that comes back to its earlier states needs little: RETURN times the square of `_novelty`,
+# which is judged on NEIGHBOURS samples, or LIGHT, which keeps the gaps between snapshots sound.
+RETURN, NEIGHBOURS, LIGHT = 100, 2048, 0.1
 # A rough POD serves for that: these modes, of this many samples or values.
 POD_MODES, POD_SAMPLES, POD_VALUES = 20, 256, 2**24
 # New snapshots often have less energy in the known modes, and a latent's mean effect reaches beyond
@@ -78,7 +78,8 @@ def surrogate_weight(data: FlowDataModule) -> float:
     # The participation ratio: n modes of equal energy give n.
     size = float(energies.sum() ** 2 / energies[:-1].square().sum())
     weight = SLOPE * (size / (times * data.layout.samples_per_time) - AMPLE)
-    return round(max(0, min(weight, RETURN * _novelty(found[:, :-1]) ** 2)), 2)
+    enough = max(LIGHT, RETURN * _novelty(found[:, :-1]) ** 2)
+    return round(max(0, min(weight, enough)), 2)
 
 
 def surrogates(batch: Tensor) -> Tensor:
