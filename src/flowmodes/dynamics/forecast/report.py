@@ -89,7 +89,7 @@ def _cautions(metrics: Metrics) -> list[str]:
             "Nothing useful can be forecast: E_k is under 50 after one step. The flow may be "
             "random at this time step, or the record too short to hold its patterns."
         )
-    elif _reach(controls["persistence"]) > _reach(metrics):
+    if _reach(controls["persistence"]) > _reach(metrics):
         found.append("Repeating the last snapshot stays good for longer than the forecast does.")
     if _reach(controls["linear"]) > _reach(metrics):
         found.append("Val chose the network, but the linear model has the longer horizon on test.")
@@ -115,7 +115,7 @@ def _free_run(forecaster: Forecaster) -> Section:
     if forecaster.metrics["uses"] == "network":
         series, aim = "latents", "but it should match its statistics"
     else:
-        series, aim = "POD coefficients", "and a linear model's forecast fades to the mean flow"
+        series, aim = "POD coefficients", "and a linear model usually fades to the mean flow"
     text = (
         f"The forecaster runs on its own for {free['steps']:,} snapshots"
         + f", from case {free['case']}" * bool(free["case"])

@@ -17,17 +17,19 @@ from flowmodes.metrics.frequency import peak_frequencies
 from flowmodes.runs.folder import RunFolder
 from flowmodes.settings import Config
 
-# The network is used if its mean E_k on val is this far above the linear model's. Where both are
-# nearly perfect it may be as far below, since only the network holds a limit cycle's amplitude.
+# The network is used if on val it outlasts the linear model, and its mean E_k is this far above.
+# Where both are nearly perfect it may be as far below: only it holds a limit cycle's amplitude.
 MARGIN, NEARLY_PERFECT = 1, 95
 BEYOND_HORIZON = 1.4
 FREE_RUN_RECORDS, MOST_FREE_STEPS = 10, 100_000
 
 
-def _better(curves: dict[str, np.ndarray]) -> str:
-    ours, linear = (np.nanmean(pooled(curves[name].sum(0))) for name in ("network", "linear"))
-    margin = -MARGIN if ours >= NEARLY_PERFECT else MARGIN
-    return "network" if ours >= linear + margin else "linear"
+def _better(leads: list[int], sums: dict[str, np.ndarray]) -> str:
+    ours, linear = (pooled(sums[name].sum(0)) for name in ("network", "linear"))
+    if (reach := horizon(leads, ours)) and reach <= (horizon(leads, linear) or np.inf):
+        return "linear"
+    margin = -MARGIN if np.nanmean(ours) >= NEARLY_PERFECT else MARGIN
+    return "network" if np.nanmean(ours) >= np.nanmean(linear) + margin else "linear"
 
 
 def _free_run(
@@ -81,7 +83,7 @@ def write_results(
     on_val = spread_evenly(model.window_ends(model.states[:1], VAL, length), VAL_STARTS)
     rivals = {name: methods[name] for name in ("network", "linear")}
     val_leads, val = Trial(data.samples, energy, timeline, on_val).curves(rivals)
-    uses = chosen["uses"] = _better(val)
+    uses = chosen["uses"] = _better(val_leads, val)
     leads, sums = Trial(data.samples, energy, timeline, starts).curves(methods, BEYOND_HORIZON)
     times, val_times = ([float(f"{step * n:.12g}") for n in each] for each in (leads, val_leads))
 

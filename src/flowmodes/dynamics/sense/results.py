@@ -69,6 +69,8 @@ def write_results(
     # `rows` and `errors` are now those of the scored split.
     metrics: Any = {"sensors": model.probes.described(), "noise": model.sensors.noise}
     metrics |= {"history": model.memory, **found.pop("ours"), **found}
+    # A single profile may have next to no energy, which spoils a mean of ratios.
+    metrics["judged_by"] = "E_k_pooled" if layout.is_profiles else "E_k"
     for index, case in enumerate(data.study.cases):
         if case and (own := timeline.case[rows] == index).any():
             ours, linear = (
