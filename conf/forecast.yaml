@@ -20,7 +20,7 @@ network:
 
 optimizer:
   lr: 6e-3
-  steps: 2000 # for 3,000 training snapshots; other records get half to three times as many
+  steps: 1500 # for 3,000 training snapshots; other records get 2/3 to 4 times as many
 
 hydra:
   help:

@@ -27,7 +27,7 @@ network:
 
 optimizer:
   lr: 1e-2
-  steps: 1000 # for 3,000 training snapshots; other records get half to three times as many
+  steps: 1000 # for 3,000 training snapshots; other records get 2/3 to 4 times as many
 
 trainer:
   num_sanity_val_steps: -1 # the linear start wins unless it is beaten on val

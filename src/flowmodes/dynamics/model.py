@@ -52,8 +52,9 @@ BASIS_MODES, BASIS_SAMPLES = 128, 1500
 LEADING = 10
 # Val is like train if they hold at least this share there of what they hold of train.
 FAMILIAR = 0.7
-# The number of training snapshots, with their mirror images, for which `optimizer.steps` stands.
-USUAL_LENGTH = 3000
+# The number of training snapshots, with their mirror images, for which `optimizer.steps` stands,
+# and the least and most that other records get, relative to that.
+USUAL_LENGTH, EFFORTS = 3000, (2 / 3, 4)
 
 
 class StateModel(TrainedModel):
@@ -62,7 +63,7 @@ class StateModel(TrainedModel):
     `chosen` holds all that `prepare` has found, as plain values and tensors.
     """
 
-    growth = 1.0  # training takes steps in proportion to this power of the record's length
+    growth = 1.26  # training takes steps in proportion to this power of the record's length
     without_time = ""  # ends the advice for a record that is not time-resolved
 
     def __init__(
@@ -98,7 +99,7 @@ class StateModel(TrainedModel):
     def effort(self) -> float:  # type: ignore[override]
         """A short record is learnt in fewer steps, and a long one repays more."""
         length = (self.timeline.split == TRAIN).sum() * len(self.states)
-        return float(np.clip((length / USUAL_LENGTH) ** self.growth, 0.5, 3))
+        return float(np.clip((length / USUAL_LENGTH) ** self.growth, *EFFORTS))
 
     @property
     def needs_time(self) -> bool:

@@ -26,7 +26,7 @@ MODES, DELAYS, RIDGES, MOST_INPUTS = (
     (1e-6, 1e-3, 1e-1),
     1024,
 )
-FITTED_WINDOWS, VAL_STARTS = 10_000, 128
+FITTED_WINDOWS, VAL_STARTS, SEARCH_LEAD = 10_000, 128, 160
 START_RIDGE, MIN_GAIN = 1e-3, 0.3
 # Modes beyond this share of what the basis holds are left out: they are rounding and noise.
 ENOUGH = 0.9995
@@ -111,7 +111,7 @@ class ForecastModel(StateModel):
             or all(len(timeline.ends(s, known, each + 1)) >= n for s, n in enough.items())
         ]
         starts = spread_evenly(timeline.ends(VAL, known, delays[-1] + 1), VAL_STARTS)
-        trial, found = Trial(truth, self.energy.numpy(), timeline, starts), []
+        trial, found = Trial(truth, self.energy.numpy(), timeline, starts, SEARCH_LEAD), []
         for modes in sorted({min(each, BASIS_MODES, coefficients.shape[1]) for each in MODES}):
             usable = [each for each in delays if each * modes <= MOST_INPUTS]
             sums = Regression(self._pairs(self.states[..., d : d + modes], usable[-1]))

@@ -15,7 +15,7 @@ from flowmodes.metrics.energy import sum_of_squares
 LOST = 50  # the E_k that marks the horizon
 # Every lead is scored up to the first number, and then leads that grow by the second.
 EVERY_LEAD, GROWTH = 64, 1.05
-MIN_LEADS, MAX_LEAD = 10, 2000
+MIN_LEADS, MAX_LEAD = 10, 1000
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,19 @@ class Trial:
     """Forecasts whose first snapshots are the rows `starts`, to the end of their split and case."""
 
     def __init__(
-        self, truth: Samples, energy: np.ndarray, timeline: Timeline, starts: np.ndarray
+        self,
+        truth: Samples,
+        energy: np.ndarray,
+        timeline: Timeline,
+        starts: np.ndarray,
+        most: int = MAX_LEAD,
     ) -> None:
-        """`energy` is (row,), and zero for a sample that is missing."""
+        """`energy` is (row,), and zero for a sample that is missing. No lead is over `most`."""
         self.truth, self.energy, self.timeline, self.starts = truth, energy, timeline, starts
         inside = np.flatnonzero(timeline.split == timeline.split[starts[0]])
         last = inside[np.searchsorted(timeline.case[inside], timeline.case[starts], "right") - 1]
         self.reach = (last - starts) // timeline.per_time + 1
-        self.longest = min(int(self.reach.max()), MAX_LEAD)
+        self.longest = min(int(self.reach.max()), most)
 
     def sums(self, method: Method, leads: Sequence[int]) -> np.ndarray:
         """(case, lead, error and energy)."""
@@ -67,7 +72,8 @@ class Trial:
             order = order[self.energy[target[order]] > 0]
             start, lead, target = start[order], lead[order], target[order]
             rows, place = np.unique(target, return_inverse=True)
-            predicted, error, done = method.forecast(starts - per_time, leads), 0.0 * target, 0
+            predicted = method.forecast(starts - per_time, leads[: lead.max(initial=0) + 1])
+            error, done = 0.0 * target, 0
             for x in self.truth.pieces(rows):
                 pairs = torch.arange(*np.searchsorted(place, [done, done + len(x)]))
                 for part in (each.numpy() for each in pairs.split(max(1, piece))):
@@ -94,8 +100,8 @@ class Trial:
             for name, method in methods.items():
                 parts[name].append(self.sums(method, new))
             sums = {name: np.concatenate(each, 1) for name, each in parts.items()}
+            # Each round forecasts from the start again, so the long ones are few.
+            further = 2 * last if last <= 2 * EVERY_LEAD else self.longest
             found = [horizon(leads, pooled(each.sum(0))) for each in sums.values()]
-            goal = min(
-                max(round(beyond * h) if h else 3 * last // 2 + 1 for h in found), self.longest
-            )
+            goal = min(max(round(beyond * h) if h else further for h in found), self.longest)
         return leads, sums

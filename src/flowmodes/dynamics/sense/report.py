@@ -36,7 +36,9 @@ def _tables(metrics: Metrics) -> list[Rows]:
 
 
 def _scores(metrics: Metrics) -> list[float]:
-    return [each[metrics["judged_by"]][metrics["scored_on"]] for each in (metrics, metrics["linear"])]
+    return [
+        each[metrics["judged_by"]][metrics["scored_on"]] for each in (metrics, metrics["linear"])
+    ]
 
 
 def _verdict(metrics: Metrics) -> list[str]:
