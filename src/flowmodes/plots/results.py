@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import xarray as xr
 
-from flowmodes.checks import one_of, whole_number
+from flowmodes.checks import whole_number
 from flowmodes.errors import FlowmodesError
 from flowmodes.metrics.reading import pod_metrics
 from flowmodes.metrics.waves import find_waves
@@ -47,11 +47,6 @@ def variables(run: Results) -> list[str]:
     """The run's variables, the most energetic first."""
     shares = run.metrics["variables"]
     return sorted(shares, key=lambda name: -(shares[name]["energy_percent"] or 0))
-
-
-def chosen_variable(run: Results, variable: str | None) -> str:
-    names = variables(run)
-    return names[0] if variable is None else one_of("variable", variable, names)
 
 
 def active_modes(run: Results) -> list[int]:
