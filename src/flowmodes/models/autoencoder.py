@@ -100,7 +100,8 @@ class Autoencoder(TrainedModel):
                 "An autoencoder needs validation snapshots: raise data.val_fraction."
             )
         if self.guards.surrogates == "auto":
-            weight = self.caution * min(surrogate_weight(data), self.guards.surrogates_limit)
+            weight = min(surrogate_weight(data), self.guards.surrogates_limit)
+            weight = round(self.caution * weight, 2)
             self.guards.surrogates = self.hparams["loss"]["surrogates"] = weight
 
     def start_over(self, data: FlowDataModule, origin: dict[str, Any]) -> None:

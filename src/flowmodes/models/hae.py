@@ -25,7 +25,7 @@ class HierarchicalAutoencoder(Autoencoder):
 
     ranked: ClassVar[bool] = True
     effort: ClassVar[float] = 0.3
-    caution: ClassVar[float] = 2  # a single latent can only gain by learning the record by heart
+    caution: ClassVar[float] = 4 / 3  # one latent at a time learns a record by heart sooner
 
     def __init__(self, **base: Any) -> None:
         super().__init__(**base)
