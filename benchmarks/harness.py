@@ -71,12 +71,12 @@ def eddies(times, shape, count=40):
     return path
 
 
-def vortex():
+def vortex(radius=0.18):
     """A store of one small vortex on a Lissajous path, for which POD needs hundreds of modes."""
     y, x, t = np.linspace(-1, 1, 64), np.linspace(0, 4, 128), np.arange(1500) * 0.1
     y, x, t = (xr.DataArray(v, {n: v}) for n, v in {"y": y, "x": x, "time": t}.items())
     dx, dy = x - 2 - 1.7 * np.sin(0.37 * t), y - 0.7 * np.sin(0.37 * 1.618 * t + 1)
-    core, path = np.exp(-(dx**2 + dy**2) / 0.18**2), new_path(".zarr")
+    core, path = np.exp(-(dx**2 + dy**2) / radius**2), new_path(".zarr")
     flow = xr.Dataset({"u": -dy * core, "v": dx * core}).transpose("time", "y", "x")
     flow.astype("f4").to_zarr(path, consolidated=False)
     return path

@@ -197,7 +197,12 @@ def convolutions():
 
     rows = [[flow, *(cell(flow, kind) for kind in kinds)] for flow in FLOWS]
     table(["Val, test E_k", "Default", "Convolutions untrained", "pod_mlp"], rows)
-    del FLOWS["vortex"]
+    FLOWS["small_vortex"] = [*custom(vortex(0.09)), "model=ae", "loss=plain"]
+    kinds = [("network.core_first=0",), kinds[-1]]
+    runs = trained([("small_vortex", seed, *kind) for seed in SEEDS for kind in kinds])
+    row = ["small vortex, plain AE", *(cell("small_vortex", kind) for kind in kinds)]
+    table(["Val, test E_k", "Convolutions trained throughout", "pod_mlp"], [row])
+    del FLOWS["vortex"], FLOWS["small_vortex"]
 
 
 PARTS = {f.__name__: f for f in (default, few, beta, models, generalise, plain, convolutions)}
