@@ -21,6 +21,7 @@ def operations():
             "import": ["import", store, "--out", new_path(".zarr")],
             "encode": ["encode", folder, store, "--out", latents],
             "decode": ["decode", folder, latents, "--out", new_path(".zarr")],
+            "score": ["score", folder, store],
             "report": ["report", folder],
             "export": ["export", folder, "--out", new_path(".nc")],
         }

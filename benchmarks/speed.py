@@ -64,7 +64,9 @@ def draw(results, file):
         for kind, curve in curves.items():
             axes.plot(*list(zip(*curve, strict=True))[:2], label=kind, linewidth=1)
         axes.plot(*ours[:2], "k*", markersize=11, label="flowmodes")
-        axes.set(xlabel="seconds", ylabel="val $E_k$ (%)", ylim=(0, None))
+        axes.set(xlabel="seconds", ylabel="val $E_k$ (%)", ylim=(0, 1.1 * axes.get_ylim()[1]))
+        axes.tick_params(which="minor", labelbottom=False)
+        axes.set_xlim(0.3, 300)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
     figure.savefig(file, dpi=100)
 
@@ -138,6 +140,7 @@ def paper(_):
     tune_process()
     peer = script("baselines.py", "paper", "sample:urban", "--seconds=20")["rate"]
     bare = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    bare["enable_model_summary"] = False
     for precision in ("32-true", "bf16-mixed"):
         model, data = flowmodes.build(network="paper")
         trainer = Trainer(max_epochs=2, precision=precision, limit_val_batches=0, **bare)
