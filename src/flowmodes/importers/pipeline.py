@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 import zarr
-from tqdm import tqdm
 
 from flowmodes.data.store import open_zarr
 from flowmodes.errors import FlowmodesError
@@ -39,6 +38,7 @@ from flowmodes.importers.staggered import centring
 from flowmodes.importers.summary import NOTES
 from flowmodes.importers.timeline import Track, arrange, trajectories
 from flowmodes.importers.writer import StoreWriter
+from flowmodes.progress import progress_bar
 
 _NOT_CARRIED = (NOTES, "coordinates")
 _READ_AHEAD_BYTES = 2**25  # larger files are read one at a time
@@ -195,8 +195,8 @@ def _write(draft: Path, family: str, parts: list[Part], options: Options) -> Non
 
         writer = None
         # The bar shows only once an import has taken a second.
-        bar = tqdm(total=len(times), unit=" snapshots", delay=1, leave=False, mininterval=0.5)
-        stack.enter_context(bar)
+        bar = progress_bar("snapshot", len(times), unit=" snapshots", delay=1, leave=False)
+        stack.callback(bar.close)
         for row in itertools.chain([first], rows):
             fields = clean(join(row))
             for cut in cuts:
