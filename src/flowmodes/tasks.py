@@ -28,7 +28,7 @@ TRAIN = {
 def _dynamics(package: str, result: str) -> dict[str, str]:
     return {
         "inherit": "dynamics.source:inherited",
-        "build": "dynamics.model:build",
+        "build": "dynamics.building:build",
         "write_results": f"dynamics.{package}.results:write_results",
         "open": f"dynamics.{package}.fitted:{result}",
         "log": "dynamics.fitted:log_results",

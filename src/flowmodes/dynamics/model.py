@@ -23,7 +23,6 @@ from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.layout import Layout
 from flowmodes.data.samples import PIECE_VALUES, spread_evenly
 from flowmodes.data.splits import SPLITS, TEST, TRAIN, VAL
-from flowmodes.data.store import Sources
 from flowmodes.dynamics.clock import Clock
 from flowmodes.dynamics.mirrors import images, mirrors, true_mirrors
 from flowmodes.dynamics.windows import Timeline, Windows, known_rows
@@ -36,9 +35,7 @@ from flowmodes.metrics.energy import sum_of_squares
 from flowmodes.models.decomposition import Assessment, Decomposition, restored_model
 from flowmodes.models.trained import TrainedModel
 from flowmodes.reporting.scores import UNCORRELATED
-from flowmodes.runs.building import data_module
 from flowmodes.runs.case_scores import OwnMeans
-from flowmodes.runs.folder import RunFolder
 from flowmodes.settings import Config
 from flowmodes.training.best import BestWeights, History
 from flowmodes.training.epochs import Epochs
@@ -281,7 +278,7 @@ class StateModel(TrainedModel):
         return restored(checkpoint["hyper_parameters"], checkpoint)
 
 
-def _make(config: Config, source: dict[str, Any]) -> StateModel:
+def from_source(config: Config, source: dict[str, Any]) -> StateModel:
     """`source` is the run's checkpoint. Its classes are the config's, which have been trusted."""
     folder = config["config_dir"]
     model = Factory("model", config["model"], folder)(
@@ -300,32 +297,10 @@ def _make(config: Config, source: dict[str, Any]) -> StateModel:
 
 def restored(config: Config, checkpoint: dict[str, Any]) -> Any:
     with torch.random.fork_rng(devices=[]):
-        model = _make(config, checkpoint["source"])
+        model = from_source(config, checkpoint["source"])
         model.chosen = dict(checkpoint["chosen"])
         model.latent_dim = len(model.chosen["active"])
         model.make_networks()
     model.on_load_checkpoint(checkpoint)
     model.load_state_dict(checkpoint["state_dict"])
     return model
-
-
-def build(
-    config: Config,
-    source: Sources | None = None,
-    last: dict[str, Any] | None = None,
-    cache: Path | None = None,
-) -> tuple[StateModel, FlowDataModule]:
-    """The model is ready to be fitted, or to take up the checkpoint `last`."""
-    if source is None and not config["data"]["path"]:
-        raise FlowmodesError(
-            "The run was fitted to data in memory. Give it again: as `source` in Python, or as a "
-            "store with data.path=STORE."
-        )
-    if last:
-        model = restored(config, last)
-    else:
-        model = _make(config, checkpoints.load(RunFolder(config["run"]).best))
-    data = data_module(config, source, saved=model.data_state)
-    torch.default_generator.manual_seed(config["seed"])
-    model.prepare(data)
-    return model, data
