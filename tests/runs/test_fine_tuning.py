@@ -93,3 +93,9 @@ def test_what_cannot_be_taken_over_is_refused(old, tmp_path):
         with pytest.raises(FlowmodesError, match=reason):
             fit(source, tmp_path / "run", **settings)
         assert not (tmp_path / "run").exists()
+
+
+def test_the_plain_loss_stays_plain_whatever_its_limit_on_surrogates(tmp_path):
+    old = fit(waves(), tmp_path / "old", loss="plain", surrogates_limit=0.5, max_epochs=1, width=8)
+    new = fit(waves(seed=1), tmp_path / "new", init=old, max_epochs=1)
+    assert new.config["loss"]["surrogates"] == 0

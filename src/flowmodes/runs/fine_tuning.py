@@ -21,7 +21,8 @@ def _starting_point(old: Config) -> Config:
     for section, key in (("network", "core_first"), ("model", "beta_warmup")):
         if key in start[section]:
             start[section][key] = 0
-    if start["loss"] != shipped("loss")["plain"]:  # the plain loss stays plain
+    # The plain loss stays plain. The limit is no term of the loss.
+    if any(weight for key, weight in start["loss"].items() if key != "surrogates_limit"):
         start["loss"]["surrogates"] = "auto"
     if not old["init"]:
         start["optimizer"]["steps"] = max(1, round(SHARE_OF_STEPS * old["optimizer"]["steps"]))
