@@ -38,6 +38,16 @@ def test_no_window_crosses_a_case_or_a_gap(snapshots, data):
     assert Timeline(split, case, 1).ends(1, known, length, targets).tolist() == expected
 
 
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=4), st.integers(1, 3), st.integers(2, 50))
+def test_thinning_keeps_whole_snapshots_and_each_cases_share(lengths, per_time, most):
+    case = np.arange(len(lengths)).repeat(lengths).repeat(per_time)
+    kept = Timeline(0 * case, case, per_time).thinned(np.arange(len(case)), most)
+    assert set(np.bincount(kept // per_time)) <= {0, per_time}
+    counts = np.bincount(case[kept]) / per_time
+    assert counts.max() == min(most, max(lengths))
+    assert np.abs(counts - np.array(lengths) * counts.max() / max(lengths)).max() < 1
+
+
 @pytest.mark.parametrize("lopsided", [False, True])
 def test_the_mirror_image_is_that_of_the_fields(tmp_path, monkeypatch, lopsided):
     """Seventy snapshots leave the mean a little asymmetric, and the image must allow for that."""

@@ -56,6 +56,14 @@ class Timeline:
         inside = self.depth(self.split == split) >= targets
         return np.flatnonzero(inside & (self.depth(known) >= length))
 
+    def thinned(self, rows: np.ndarray, most: int) -> np.ndarray:
+        """The rows of evenly spread snapshots: `most` in the fullest case, that share in others."""
+        times = np.unique(rows // self.per_time)
+        cases = np.split(times, np.flatnonzero(np.diff(self.case[times * self.per_time])) + 1)
+        fullest = max(map(len, cases))
+        kept = [spread_evenly(each, math.ceil(most * len(each) / fullest)) for each in cases]
+        return rows[np.isin(rows // self.per_time, np.concatenate(kept))]
+
     def windows(self, values: Tensor, ends: np.ndarray | Tensor, length: int) -> Tensor:
         """(window, length, value) from (row, value), oldest first."""
         rows = torch.as_tensor(ends)[:, None] + self.per_time * torch.arange(1 - length, 1)

@@ -21,6 +21,8 @@ from flowmodes.settings import Config
 # Where both are nearly perfect it may be as far below: only it holds a limit cycle's amplitude.
 MARGIN, NEARLY_PERFECT = 1, 95
 BEYOND_HORIZON = 1.4
+# A longer record has longer leads to score, so starting from every snapshot would cost its square.
+MOST_STARTS = 256
 FREE_RUN_RECORDS, MOST_FREE_STEPS = 10, 100_000
 
 
@@ -80,6 +82,7 @@ def write_results(
     length = 1 + max(chosen[name]["history"] for name in ("network", "linear"))
     energy = model.scored_energy(data)
     starts = model.window_ends(model.states[:1], model.scored_split, length)
+    starts = timeline.thinned(starts, MOST_STARTS)
     on_val = spread_evenly(model.window_ends(model.states[:1], VAL, length), VAL_STARTS)
     rivals = {name: methods[name] for name in ("network", "linear")}
     val_leads, val = Trial(data.samples, energy, timeline, on_val).curves(rivals)
@@ -106,9 +109,10 @@ def write_results(
         "test": (metrics["horizon"] or times[-1]) if model.scored_split != VAL else None,
         "val": horizon(val_times, pooled(val[uses].sum(0))) or val_times[-1],
     }
-    for index, name in enumerate(data.study.cases):
-        if name and index in timeline.case[starts]:
-            own = {method: each[index] for method, each in sums.items()}
-            metrics.setdefault("cases", {})[name] = with_controls(own)
+    if all(cases := list(data.study.cases)):
+        metrics["cases"] = {
+            cases[index]: with_controls({name: each[index] for name, each in sums.items()})
+            for index in np.unique(timeline.case[starts])
+        }
     metrics["free_run"], scores = _free_run(model, data, int(starts[0]))
     save_results(model, config, draft, seconds, metrics, scores)

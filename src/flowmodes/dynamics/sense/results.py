@@ -13,6 +13,7 @@ from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.splits import TEST, VAL
 from flowmodes.dynamics.fitted import save_results
 from flowmodes.dynamics.sense.model import SensorModel
+from flowmodes.metrics.cases import rows_by_case
 from flowmodes.metrics.energy import sum_of_squares
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.scoring import both_energies
@@ -71,10 +72,10 @@ def write_results(
     metrics |= {"history": model.memory, **found.pop("ours"), **found}
     # A single profile may have next to no energy, which spoils a mean of ratios.
     metrics["judged_by"] = "E_k_pooled" if layout.is_profiles else "E_k"
-    for index, case in enumerate(data.study.cases):
-        if case and (own := timeline.case[rows] == index).any():
+    for case, own in rows_by_case(rows, data.study.cases, timeline.per_time).items():
+        if case and len(own):
             ours, linear = (
-                both_energies(errors[name].by_row[own], energy[rows][own])
+                both_energies(errors[name].by_row[np.searchsorted(rows, own)], energy[own])
                 for name in ("ours", "linear")
             )
             metrics.setdefault("cases", {})[case] = ours | {"linear": linear}
