@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from harness import FLOWMODES, eddies, measure, new_path
+from harness import FLOWMODES, measure, new_path
 from scipy.linalg import qr
 from scipy.optimize import minimize_scalar
 from torch import nn
@@ -239,27 +239,8 @@ def commands(seed):
         print(f"{cost}; {scores(flowmodes.load(folder))}")
 
 
-def growth(seed):
-    """Ten times the snapshots, and ten times the points. Training is cut to one epoch."""
-    for times, shape in ((2000, (48, 96)), (20_000, (48, 96)), (2000, (152, 304))):
-        store = eddies(times, shape)
-        run, short = fit(flowmodes.fit, store, model="pod")[0], "trainer.max_epochs=1"
-        costs = [command(task, f"run={run.path}", short)[1] for task in ("forecast", "sense")]
-        forecaster, forecast = fit(flowmodes.fit_forecaster, run, max_epochs=1)
-        estimator, sense = fit(flowmodes.fit_estimator, run, max_epochs=1)
-        flow = flowmodes.open_store(store)
-        signals, read = timed(estimator.measure, flow)
-        ahead = timed(forecaster.predict, flow, times // 10)[1]
-        now = timed(estimator.predict, signals[: times // 10])[1]
-        print(
-            f"{times} × {shape}: {'; '.join(costs)}; fit_forecaster {forecast:.1f} s, "
-            f"fit_estimator {sense:.1f} s, measure {read:.2f} s; for {times // 10} snapshots, "
-            f"forecast {ahead:.2f} s, estimate {now:.2f} s"
-        )
-
-
 if __name__ == "__main__":
-    every = chaotic, periodic, unfamiliar, peer, ablations, architectures, commands, growth
+    every = chaotic, periodic, unfamiliar, peer, ablations, architectures, commands
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=[name for name in parts if name != "peer"])

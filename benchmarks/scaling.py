@@ -3,36 +3,72 @@
 python benchmarks/scaling.py [operations] [streaming] [sweep]
 """
 
+import os
 import sys
 import time
+from collections import defaultdict
 
 from harness import FLOWMODES, custom, eddies, measure, new_path, train
 
+EPOCHS = 2
+
+
+def timed_operations(store, timed):
+    """Call `timed` with each feature's name, its command's arguments, and its call in Python."""
+    import flowmodes
+    from flowmodes.reporting.animation import animate
+    from flowmodes.reporting.exports import export
+
+    def fitted(name, command, words, function, source, **settings):
+        words = [command, *words, f"trainer.max_epochs={EPOCHS}", f"hydra.run.dir={new_path()}"]
+        words += ["report=false", "trainer.enable_progress_bar=false"]
+        settings |= {"max_epochs": EPOCHS, "report": False, "enable_progress_bar": False}
+        return timed(name, words, lambda: function(source, out=new_path(), **settings))
+
+    def written(name, words, suffix, function, *arguments):
+        words = [name, *words, "--out", new_path(suffix)]
+        timed(name, words, lambda: function(*arguments, new_path(suffix)))
+
+    written("import", [store], ".zarr", flowmodes.import_files, store)
+    data, quick = [*custom(store), "experiment=quick"], {"experiment": "quick"}
+    run = fitted("train", "train", data, flowmodes.fit, store, **quick)
+    path, saved = run.path, new_path(".zarr")
+    fitted("fine-tune", "train", [*data, f"init={path}"], flowmodes.fit, store, init=run, **quick)
+    latents = timed("encode", ["encode", path, store, "--out", saved], lambda: run.encode(store))
+    timed(
+        "decode", ["decode", path, saved, "--out", new_path(".zarr")], lambda: run.decode(latents)
+    )
+    timed("score", ["score", path, store], lambda: run.score(store))
+    timed("report", ["report", path], None)
+    written("export", [path], ".nc", export, run)
+    written("animate", [path], ".gif", animate, run)
+    forecaster = fitted("forecast", "forecast", [f"run={path}"], flowmodes.fit_forecaster, run)
+    timed("Forecaster.predict", None, lambda: forecaster.predict(store, len(latents)))
+    estimator = fitted("sense", "sense", [f"run={path}"], flowmodes.fit_estimator, run)
+    signals = timed("Estimator.measure", None, lambda: estimator.measure(store))
+    timed("Estimator.predict", None, lambda: estimator.predict(signals))
+
 
 def operations():
-    """each operation on 1,200 and 12,000 snapshots of 96 × 192, in seconds"""
-    import flowmodes
+    """each feature on 1,200 and 12,000 snapshots of 48 × 96, in seconds (processor seconds)"""
+    cells = defaultdict(list)
+
+    def clocked(key, call):
+        began, spent = time.perf_counter(), sum(os.times()[:4])
+        result = call and call()
+        seconds = f"{time.perf_counter() - began:.2f} ({sum(os.times()[:4]) - spent:.2f})"
+        cells[key].append(seconds if call else "")
+        return result
+
+    def timed(name, words, call):
+        clocked((name, "command"), words and (lambda: measure([*FLOWMODES, *words])))
+        return clocked((name, "Python"), call)
 
     for times in (1_200, 12_000):
-        store, latents = eddies(times, (96, 192)), new_path(".zarr")
-        run = train("experiment=quick", "trainer.max_epochs=5", *custom(store))
-        folder = run["folder"]
-        commands = {
-            "import": ["import", store, "--out", new_path(".zarr")],
-            "encode": ["encode", folder, store, "--out", latents],
-            "decode": ["decode", folder, latents, "--out", new_path(".zarr")],
-            "score": ["score", folder, store],
-            "report": ["report", folder],
-            "export": ["export", folder, "--out", new_path(".nc")],
-        }
-        seconds = {"train, 5 epochs": run["wall"]}
-        seconds |= {name: measure([*FLOWMODES, *words])[1] for name, words in commands.items()}
-        loaded, start = flowmodes.load(folder), time.perf_counter()
-        encoded = loaded.encode(store)
-        seconds["Run.encode"] = (middle := time.perf_counter()) - start
-        loaded.decode(encoded)
-        seconds["Run.decode"] = time.perf_counter() - middle
-        print(f"  {times}: " + ", ".join(f"{name} {value:.1f}" for name, value in seconds.items()))
+        timed_operations(eddies(times, (48, 96)), timed)
+    print("| | Command | Ten times the snapshots | Python | Ten times the snapshots |")
+    for name in dict(cells.keys()):
+        print("|", " | ".join([name, *cells[name, "command"], *cells[name, "Python"]]), "|")
 
 
 def streaming():
