@@ -73,7 +73,7 @@ def _configure(
     """The run folder, the config, and the data if it is not a store on disk."""
     groups = {name: settings.pop(name) for name in GROUPS if isinstance(settings.get(name), str)}
     with Composer(settings.pop("config_dir", None), task=task) as composer:
-        composed = composer.compose([f"{name}={option}" for name, option in groups.items()])
+        composed = composer.choose(groups)
         if composed.hydra.mode == RunMode.MULTIRUN:
             raise FlowmodesError("That preset is a sweep. Run it with `flowmodes train`.")
         folder = RunFolder(out or composed.hydra.run.dir)

@@ -5,6 +5,7 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
@@ -130,6 +131,13 @@ class Composer:
         others = [f"hydra.searchpath=[{quoted(f'file://{each}')}]" for each in self._folders[1:]]
         return self.loader.load_configuration(self.name, [*others, *overrides], mode)
 
+    def choose(self, options: dict[str, str]) -> DictConfig:
+        """`compose` with an option for some groups. The built-in files are read only once."""
+        overrides = tuple(f"{group}={option}" for group, option in options.items())
+        if self.config_dir:
+            return self.compose(overrides)
+        return copy.deepcopy(_composed(self.name, overrides, Path.cwd()))
+
     def context(self, composed: DictConfig) -> HydraContext:
         return HydraContext(self.loader, Callbacks(composed))
 
@@ -142,6 +150,13 @@ class Composer:
             return to_plain(composed, self.config_dir, [*given, *overridden(composed.hydra)])
         finally:
             current.cfg = outer
+
+
+@cache
+def _composed(name: str, overrides: tuple[str, ...], _cwd: Path) -> DictConfig:
+    """Hydra notes the working folder in the result."""
+    with Composer(name=name) as composer:
+        return composer.compose(overrides)
 
 
 def overridden(hydra: Any) -> list[str]:
