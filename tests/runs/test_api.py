@@ -8,7 +8,7 @@ import pytest
 import torch
 import xarray as xr
 import yaml
-from flows import fit, flow_with_solid, waves
+from flows import fit, flow_with_solid, stored, waves
 from hydra.core.global_hydra import GlobalHydra
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -95,6 +95,19 @@ def test_fit_leaves_no_global_state(tmp_path):
     before = state()
     fit(waves(), tmp_path, max_epochs=1, threads=2).decode(np.zeros(5))
     assert state() == before
+
+
+def test_a_fit_takes_nothing_from_the_one_before(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = (fit(waves(), None, model="pod", **each) for each in ({"latent_dim": 2}, {}))
+    assert first.path != second.path and second.metrics["latent_dim"] == 5
+
+
+def test_a_moved_store_is_found_again_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fit(stored(waves(), "old.zarr"), "run", model="pod")
+    moved = (tmp_path / "old.zarr").rename("new.zarr").resolve()
+    assert flowmodes.resume("run", data={"path": "new.zarr"}).config["data"]["path"] == str(moved)
 
 
 class Payload:

@@ -5,7 +5,6 @@ from typing import Any
 
 from flowmodes.classes import require_trust
 from flowmodes.config import parse_overrides
-from flowmodes.data.sources import absolute
 from flowmodes.errors import FlowmodesError
 from flowmodes.isolation import pool_settings, run_isolated
 from flowmodes.jobs import resume_hint, run_job
@@ -21,10 +20,7 @@ def _changes(overrides: list[str]) -> dict[str, Any]:
     parsed = parse_overrides(overrides)
     if any(each.is_sweep_override() for each in parsed):
         raise FlowmodesError("`resume` takes one value for each setting.")
-    changes = {each.key_or_group: each.value() for each in parsed}
-    return changes | (
-        {"data.path": absolute(changes["data.path"])} if "data.path" in changes else {}
-    )
+    return {each.key_or_group: each.value() for each in parsed}
 
 
 def _resume_run(folder: RunFolder, changes: dict[str, Any], trust: bool) -> None:

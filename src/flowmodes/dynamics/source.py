@@ -24,8 +24,7 @@ def inherited(config: Config, given: Iterable[str]) -> Config:
     if SweepFolder(folder.path).exists:
         raise FlowmodesError(f"{folder.path} holds a sweep. Name the folder of one of its jobs.")
     old = folder.config("train")
-    if not folder.has_results:
-        raise FlowmodesError(f"{folder.path} has no results. `flowmodes resume` finishes it.")
+    folder.require_results()
     source = {key: old[key] for key in MODEL_SETTINGS}
     require_trust(source, folder.path, config.pop("trust"))
     data = old["data"] | {key: value for key, value in config["data"].items() if value is not None}

@@ -43,8 +43,7 @@ def inherited(config: Config, given: Iterable[str]) -> Config:
             f"{folder.path} holds {old['model']['name']}, which has no weights to fine-tune. "
             "Score it with `flowmodes score`, or fit a new one."
         )
-    if not folder.has_results:
-        raise FlowmodesError(f"{folder.path} has no results. `flowmodes resume` finishes it.")
+    folder.require_results()
     start, config = _starting_point(old), copy.deepcopy(config) | {"init": str(folder.path)}
     if unknown := set(foreign_code(start)) - set(foreign_code(config)):
         raise FlowmodesError(

@@ -14,7 +14,6 @@ from flowmodes.data.layout import Layout
 from flowmodes.data.samples import PIECE_VALUES
 from flowmodes.data.scaling import Scaling
 from flowmodes.data.store import Sources
-from flowmodes.errors import FlowmodesError
 from flowmodes.formats import checkpoints
 from flowmodes.runs.folder import RunFolder
 
@@ -33,12 +32,8 @@ class Finished:
         self.config = RunFolder(path).config(self.task)
         require_trust(self.config, self.path, trust)
         self.folder = draft or RunFolder(path)
+        self.folder.require_results()
         self.metrics = self.folder.metrics()
-        if "E_k" not in self.metrics:
-            raise FlowmodesError(
-                f"{self.path} has no results: its status is {self.folder.status()}. "
-                "`flowmodes resume` continues it."
-            )
         # Read now, so that the object stays whole if the run trains on or its folder is moved.
         self._checkpoint = checkpoints.load(self.folder.best)
         self.layout = Layout.from_state(self._checkpoint["data"]["layout"])

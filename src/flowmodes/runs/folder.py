@@ -142,6 +142,13 @@ class RunFolder:
     def has_results(self) -> bool:
         return "E_k" in self.metrics()
 
+    def require_results(self) -> None:
+        if not self.has_results:
+            raise FlowmodesError(
+                f"{self.path} has no results: its status is {self.status()}. "
+                "`flowmodes resume` continues it."
+            )
+
     @property
     def has_work(self) -> bool:
         """Whether training has left anything here."""

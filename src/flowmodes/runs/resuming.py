@@ -5,6 +5,7 @@ from typing import Any
 
 from flowmodes.checks import whole_number
 from flowmodes.classes import require_trust
+from flowmodes.data.sources import absolute
 from flowmodes.errors import FlowmodesError
 from flowmodes.runs.folder import RunFolder
 from flowmodes.settings import Config
@@ -33,7 +34,7 @@ def changed_config(config: Config, changes: dict[str, Any], started: bool) -> Co
             section = section.get(parent) if isinstance(section, dict) else None  # type: ignore[assignment]
         if not isinstance(section, dict) or last not in section:
             raise FlowmodesError(f"{key} is not a setting of this run.")
-        old = section[last]
+        old, value = section[last], absolute(value) if key == "data.path" else value
         if value == old or (isinstance(old, dict) and value == old.get("name")):
             continue
         if key not in CHANGEABLE:
