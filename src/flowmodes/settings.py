@@ -27,6 +27,11 @@ def shown(value: Any) -> int | float | str:
     return value if isinstance(value, int | float) else str(value)
 
 
+def is_plain(loss: Config) -> bool:
+    """Whether nothing is added to the paper's loss. The limit on surrogates is no term of it."""
+    return not any(weight for key, weight in loss.items() if key != "surrogates_limit")
+
+
 @cache
 def shipped(group: str) -> dict[str, Config]:
     """The group's own settings in each of its options."""

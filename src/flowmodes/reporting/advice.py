@@ -1,7 +1,7 @@
 """What went wrong in a run, why, and what to do about it."""
 
 from flowmodes.metrics.reading import Metrics, energy_key, test_cases
-from flowmodes.settings import Config
+from flowmodes.settings import Config, is_plain
 
 # How far E_k may lie under POD's, on test and on train, before that is worth a word.
 LATER_MARGIN, TRAIN_MARGIN = 3, 1
@@ -28,8 +28,7 @@ def _why_behind(metrics: Metrics, config: Config) -> list[str]:
     elif ours < pod - TRAIN_MARGIN:
         beta = ", or use a smaller model.beta" * ("beta" in config["model"])
         causes.append(f"It does so on the training snapshots too: train for more epochs{beta}.")
-    # The default loss may choose to do without surrogates too.
-    if not (config["loss"]["surrogates"] or config["loss"].get("prefixes")):
+    if is_plain(config["loss"]):
         setting = "network=paper selects loss=plain" if paper else "loss=plain"
         causes.append(
             f"This run has the paper's plain loss ({setting}), which leaves a model arbitrary away "

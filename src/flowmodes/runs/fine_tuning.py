@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from flowmodes.classes import foreign_code
 from flowmodes.errors import FlowmodesError
 from flowmodes.runs.folder import RunFolder
-from flowmodes.settings import Config, shipped
+from flowmodes.settings import Config, is_plain, shipped
 
 SECTIONS = ("model", "network", "loss", "optimizer")
 # What makes the old run's samples.
@@ -21,8 +21,7 @@ def _starting_point(old: Config) -> Config:
     for section, key in (("network", "core_first"), ("model", "beta_warmup")):
         if key in start[section]:
             start[section][key] = 0
-    # The plain loss stays plain. The limit is no term of the loss.
-    if any(weight for key, weight in start["loss"].items() if key != "surrogates_limit"):
+    if not is_plain(start["loss"]):
         start["loss"]["surrogates"] = "auto"
     if not old["init"]:
         start["optimizer"]["steps"] = max(1, round(SHARE_OF_STEPS * old["optimizer"]["steps"]))
