@@ -24,6 +24,7 @@ COMMANDS = {
     "encode": ("encode", "map a store's snapshots to a run's latents"),
     "decode": ("decode", "map latents back to fields"),
 }
+BROKEN_PIPE = 141  # as a shell reports it
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -45,7 +46,13 @@ def run(argv: list[str]) -> int:
     command = _parser().parse_args(argv[:1] or ["--help"]).command
     try:
         module = importlib.import_module(f"flowmodes.commands.{COMMANDS[command][0]}")
-        return module.main(argv[1:]) or 0
+        status = module.main(argv[1:]) or 0
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # A reader such as `head` has had enough. Python would flush again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
     except KeyboardInterrupt as stop:
         print("\nInterrupted.", *getattr(stop, "__notes__", []), file=sys.stderr)
         return getattr(stop, "exit_code", 128 + signal.SIGINT)

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -115,6 +116,17 @@ def test_the_table_sets_the_scores_beside_pods(stores, tmp_path, capsys, monkeyp
     assert all(line.startswith("epoch") for line in err.strip().splitlines())
     assert "det_R" in err
     assert not recwarn.list
+
+
+@pytest.mark.parametrize("buffering", [1, -1])
+def test_a_reader_that_has_left_is_no_error(stores, tmp_path, capsys, monkeypatch, buffering):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w", buffering) as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert train(stores, "good", "model=pod", f"hydra.run.dir={tmp_path}") == 141
+    assert not capsys.readouterr().err
+    assert flowmodes.load(tmp_path).metrics["status"] == "finished"
 
 
 def test_own_configs_and_networks(stores, tmp_path, monkeypatch, capsys):
