@@ -124,6 +124,15 @@ def test_five_snapshots_without_test_and_with_collapsed_latents(settings, tmp_pa
     assert "The record is short" in report.sections[0].cautions[-1]
 
 
+def test_a_case_without_any_value_is_left_blank(tmp_path):
+    cases = {name: waves(times=20, shape=(8,), seed=seed) for seed, name in enumerate("abc")}
+    run = fit(cases | {"b": cases["b"] * np.nan}, tmp_path, model="pod", latent_dim=1)
+    figures = {name: draw() for name, _, draw in run_page(run).pictures}
+    means = run.modes["latents"].values.reshape(3, 20).mean(1)
+    np.testing.assert_allclose(figures["latents_by_case"].axes[0].lines[0].get_ydata(), means, 1e-4)
+    assert np.isnan(means).tolist() == [False, True, False]
+
+
 @pytest.mark.parametrize("dates", [False, True])
 def test_the_suggested_time_range_removes_a_start_up(dates, tmp_path):
     dataset = waves(times=600, shape=(16,), noise=0.2)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from itertools import zip_longest
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -214,11 +215,13 @@ def latents_by_case(run: Results, *, modes: Modes = None) -> Figure:
     cases, latents, peaks = Cases(run), run.modes["latents"].values, peaks_by_case(run)
     if not cases.several:
         raise FlowmodesError("This run has a single record, and so no cases to compare.")
-    parts = [latents[part].reshape(-1, latents.shape[-1]) for part in cases.parts.values()]
+    parts = [
+        pd.DataFrame(latents[part].reshape(-1, latents.shape[-1])) for part in cases.parts.values()
+    ]
     units = literal(frequency_units(run.modes["time"]), 24)
     quantities = {
-        "mean of the latent": [np.nanmean(part, 0) for part in parts],
-        "standard deviation": [np.nanstd(part, 0) for part in parts],
+        "mean of the latent": [part.mean() for part in parts],
+        "standard deviation": [part.std(ddof=0) for part in parts],
         "peak frequency" + f" [{units}]" * bool(units): [peaks[name] for name in cases.parts],
     }
     tables = {name: np.array(rows) for name, rows in quantities.items() if np.isfinite(rows).any()}
