@@ -38,6 +38,9 @@ def test_an_isosurface_lies_where_the_field_is_strong(planted):
     assert across.mean() == pytest.approx(200 * (1.5 + 0.5 * 0.5), abs=10)
     red, _, blue, _ = surfaces.get_facecolor().T
     assert (blue > red).all()
+    for draw in (isosurfaces, channel.mode_profiles, channel.rescaled_profiles, channel.streaks):
+        with pytest.raises(FlowmodesError, match="from 1 to"):
+            draw(modes, 99)
 
 
 @pytest.mark.filterwarnings("error")

@@ -21,7 +21,8 @@ from flowmodes import cli
 from flowmodes.formats import checkpoints
 from flowmodes.launching import NoScore, score
 from flowmodes.machine import cores
-from flowmodes.reporting.sweep_summary import as_text, pareto_front
+from flowmodes.reporting.sweep_summary import pareto_front
+from flowmodes.reporting.text import as_text
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.sweep_folder import SweepFolder, job_name
 

@@ -1,6 +1,4 @@
 import io
-import subprocess
-import sys
 
 import matplotlib as mpl
 import numpy as np
@@ -12,11 +10,12 @@ from hypothesis import strategies as st
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from flowmodes import FlowmodesError, plots
+from flowmodes.metrics.sampling import frequency_units, numeric_time
 from flowmodes.plots.comparison import seed_similarity
 from flowmodes.plots.geometry import view_of
 from flowmodes.plots.results import Saved
 from flowmodes.plots.style import GREY, literal, styled, subplots
-from flowmodes.plots.timeline import thinned, time_step
+from flowmodes.plots.timeline import thinned
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -213,11 +212,10 @@ def test_trends_join_the_means_over_seeds():
         (xr.DataArray([0, 0.5, 1], attrs={"units": "s"}), (0.5, "Hz")),
         (xr.DataArray(pd.date_range("2020", periods=3, freq="min").values), (60, "Hz")),
         (xr.DataArray(["a", "b", "c"]), (1, "1/snapshot")),
-        (xr.DataArray([0, 1, 3]), None),
     ],
 )
-def test_time_step(times, expected):
-    assert time_step(times) == expected
+def test_the_time_step_and_the_unit_of_frequency(times, expected):
+    assert (np.diff(numeric_time(times)).mean(), frequency_units(times)) == expected
 
 
 @given(st.integers(1, 200_000), st.integers(0, 100))
@@ -240,11 +238,6 @@ def test_figures_show_in_jupyter_and_leave_matplotlib_alone(vae):
     before = dict(mpl.rcParams.copy())
     assert plots.training(vae)._repr_png_().startswith(b"\x89PNG")
     assert dict(mpl.rcParams.copy()) == before
-
-
-def test_thumbnails_need_no_matplotlib():
-    code = "import sys, flowmodes.plots.thumbnails; sys.exit('matplotlib' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_bad_arguments_name_the_way_out(pod, volume, scattered, flow):

@@ -33,9 +33,8 @@ class Statistics:
         self.channels = [everything.index(name) for name in self.names]
         numbers = range(len(self.names))
         self.pairs = [(i, i) for i in numbers] + list(combinations(numbers, 2))
-        self.splits = [name for name in ("val", "test") if len(data.rows(SPLITS[name]))] or [
-            "train"
-        ]
+        held_out = [name for name in ("val", "test") if len(data.rows(SPLITS[name]))]
+        self.splits = held_out or ["train"]
         # Each sample's place in `splits`; one more for any other; -1 if it is left out.
         self.labels = np.where(data.survey.empty.numpy(), -1, len(self.splits))
         for index, name in enumerate(self.splits):

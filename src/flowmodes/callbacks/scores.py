@@ -9,12 +9,12 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch import Tensor
 
+from flowmodes.callbacks.thumbnails import thumbnail
 from flowmodes.checks import whole_number
 from flowmodes.data.layout import Layout
 from flowmodes.data.samples import spread_evenly
 from flowmodes.metrics.independence import correlation_determinant
 from flowmodes.metrics.scoring import rank_latents
-from flowmodes.plots.thumbnails import thumbnail
 
 MAX_PICTURES = 10
 PICTURE_SAMPLES = 12  # over which a mode's effect is averaged

@@ -2,6 +2,8 @@
 
 import argparse
 
+from flowmodes.commands import run_parser
+
 
 def plane(text: str) -> str | dict[str, float]:
     axis, _, place = text.partition("=")
@@ -9,14 +11,13 @@ def plane(text: str) -> str | dict[str, float]:
 
 
 def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="flowmodes animate",
-        description="Write a GIF of the truth, its reconstruction and POD's, side by side. "
+    parser = run_parser(
+        "animate",
+        "Write a GIF of the truth, its reconstruction and POD's, side by side. "
         "It shows the end of the run's record, where the test split lies.",
         argument_default=argparse.SUPPRESS,
     )
     add = parser.add_argument
-    add("run", metavar="RUN", help="a run's folder")
     add("--out", required=True, metavar="FILE", help="a name that ends in .gif")
     add("--variable", metavar="NAME", help="a variable, or vorticity (default: the most energetic)")
     add("--data", metavar="STORE", help="snapshots on the run's grid (default: the run's own)")
@@ -33,7 +34,6 @@ def main(argv: list[str]) -> None:
     add("--contours", action="store_true", help="draw filled contours in place of pixels")
     add("--overlay", choices=["streamlines", "vectors"], help="draw the velocity on top")
     add("--overwrite", action="store_true", help="replace an existing FILE")
-    add("--trust", action="store_true", help="run classes that the config names")
     given = vars(parser.parse_args(argv))
 
     from flowmodes.reporting.animation import animate

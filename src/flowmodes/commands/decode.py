@@ -1,14 +1,13 @@
 """`flowmodes decode`: map latents back to fields."""
 
-import argparse
+from flowmodes.commands import run_parser
 
 
 def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="flowmodes decode",
-        description="Write the fields that a run rebuilds from latents, in the data's own units.",
+    parser = run_parser(
+        "decode",
+        "Write the fields that a run rebuilds from latents, in the data's own units.",
     )
-    parser.add_argument("run", metavar="RUN", help="a run's folder")
     parser.add_argument(
         "latents",
         metavar="LATENTS",
@@ -18,7 +17,6 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--n-modes", type=int, metavar="N", help="use only the first N modes")
     parser.add_argument("--no-mean", action="store_true", help="write the fluctuation alone")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing store")
-    parser.add_argument("--trust", action="store_true", help="run classes that the config names")
     args = parser.parse_args(argv)
 
     from flowmodes.reporting.encode_decode import decode_store

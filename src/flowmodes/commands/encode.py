@@ -1,21 +1,20 @@
 """`flowmodes encode`: map a store's snapshots to a run's latents."""
 
-import argparse
 from pathlib import Path
+
+from flowmodes.commands import run_parser
 
 
 def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="flowmodes encode",
-        description="Write the latents of a store's snapshots, in rank order, and print how well "
+    parser = run_parser(
+        "encode",
+        "Write the latents of a store's snapshots, in rank order, and print how well "
         "they describe them. The store must be on the run's grid, and may hold any times.",
     )
-    parser.add_argument("run", metavar="RUN", help="a run's folder")
     parser.add_argument("store", metavar="STORE", help="a Zarr store, or a pattern of them")
     parser.add_argument("--out", required=True, metavar="LATENTS.zarr", help="the store to write")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing store")
     parser.add_argument("--case-axis", metavar="AXIS", help="the store's axis that counts cases")
-    parser.add_argument("--trust", action="store_true", help="run classes that the config names")
     args = parser.parse_args(argv)
 
     from flowmodes.reporting.case_tables import format_score

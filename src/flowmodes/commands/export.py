@@ -1,7 +1,6 @@
 """`flowmodes export`: write a run's results for other programs."""
 
-import argparse
-
+from flowmodes.commands import run_parser
 from flowmodes.errors import FlowmodesError
 
 
@@ -10,12 +9,11 @@ def mode_numbers(text: str) -> list[int]:
 
 
 def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="flowmodes export",
-        description="Write a run's modes, mean and latents as NetCDF (.nc), MATLAB (.mat) or VTK "
+    parser = run_parser(
+        "export",
+        "Write a run's modes, mean and latents as NetCDF (.nc), MATLAB (.mat) or VTK "
         "(.vtk, .vtr, .vts, .vtu, .vtp), or its latents as .csv.",
     )
-    parser.add_argument("run", metavar="RUN", help="a run's folder")
     parser.add_argument("--out", required=True, metavar="FILE", help="its ending picks the format")
     parser.add_argument(
         "--mode",
@@ -28,7 +26,6 @@ def main(argv: list[str]) -> None:
         "--snapshot", type=int, metavar="INDEX", help="that snapshot, counted from 0 (default: 0)"
     )
     parser.add_argument("--overwrite", action="store_true", help="replace an existing FILE")
-    parser.add_argument("--trust", action="store_true", help="run classes that the config names")
     args = parser.parse_args(argv)
     if args.snapshot is not None and not args.mode:
         raise FlowmodesError("--snapshot goes with --mode, as in --mode 1 --snapshot 10.")

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 
+from flowmodes.commands import add_trust
 from flowmodes.errors import FlowmodesError
 from flowmodes.files import refuse_existing
 from flowmodes.runs.folder import RunFolder
@@ -52,7 +53,7 @@ def main(argv: list[str]) -> None:
         "for several, a new one under outputs/)",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace the files at --out")
-    parser.add_argument("--trust", action="store_true", help="run classes that a config names")
+    add_trust(parser)
     args = parser.parse_intermixed_args(argv)
     jobs, first = _jobs(args.folders), SweepFolder(args.folders[0])
     own = first.path if len(args.folders) == 1 else None

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from flowmodes.classes import require_trust
+from flowmodes.commands import add_trust
 from flowmodes.config import parse_overrides
 from flowmodes.errors import FlowmodesError
 from flowmodes.isolation import pool_settings, run_isolated
@@ -57,7 +58,7 @@ def main(argv: list[str]) -> int | None:
     )
     parser.add_argument("folder", help="a run's or a sweep's folder")
     parser.add_argument("overrides", nargs="*", default=[], help="such as trainer.max_epochs=200")
-    parser.add_argument("--trust", action="store_true", help="run classes that the config names")
+    add_trust(parser)
     args = parser.parse_intermixed_args(argv)
     folder, sweep = RunFolder(args.folder), SweepFolder(args.folder)
     with resume_hint(folder.path, *args.overrides, *["--trust"] * args.trust):

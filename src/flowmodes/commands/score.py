@@ -1,20 +1,19 @@
 """`flowmodes score`: how well a run's modes describe other snapshots."""
 
-import argparse
 import json
+
+from flowmodes.commands import run_parser
 
 
 def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="flowmodes score",
-        description="Print E_k of a run's modes, and of POD's, on any snapshots on the run's grid. "
+    parser = run_parser(
+        "score",
+        "Print E_k of a run's modes, and of POD's, on any snapshots on the run's grid. "
         "Several stores, or a pattern, are scored as cases.",
     )
-    parser.add_argument("run", metavar="RUN", help="a run's folder")
     parser.add_argument("stores", nargs="+", metavar="STORE", help="a Zarr store, or sample:urban")
     parser.add_argument("--case-axis", metavar="AXIS", help="the store's axis that counts cases")
     parser.add_argument("--json", action="store_true", help="print every figure, as JSON")
-    parser.add_argument("--trust", action="store_true", help="run classes that the config names")
     args = parser.parse_args(argv)
 
     from flowmodes.reporting.case_tables import format_score

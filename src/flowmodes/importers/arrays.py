@@ -1,7 +1,6 @@
 """Snapshots from files of arrays, read block by block."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from flowmodes.importers.containers import Array, Contents, held, open_contents
 from flowmodes.importers.conventions import apply_conventions
 from flowmodes.importers.evidence import Evidence
 from flowmodes.importers.geometry import Geometry
-from flowmodes.importers.names import listing
+from flowmodes.importers.names import listing, series_name
 from flowmodes.importers.options import Options
 from flowmodes.importers.record import (
     COMPONENT,
@@ -188,7 +187,7 @@ class _Reader:
 
 def scan(paths: list[Path], options: Options) -> list[Part]:
     reader = _Reader(options)
-    kinds = [re.sub(r"[\d.]+(e[+-]?\d+)?", "", path.name) for path in paths]
+    kinds = list(map(series_name, paths))
     counts = Counter(kinds)
     data = [
         (path, counts[kind] > 1)

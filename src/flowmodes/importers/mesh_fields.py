@@ -35,12 +35,12 @@ def _columns(mesh: Any, at_cells: bool) -> dict[str, tuple[str, int]]:
 
 def _sizes(mesh: Any, at_cells: bool) -> np.ndarray | None:
     """Cell sizes; at points, an equal share of each cell that the point belongs to."""
-    cells = mesh.cast_to_unstructured_grid().compute_cell_sizes().cell_data
+    grid = mesh.cast_to_unstructured_grid()
+    cells = grid.compute_cell_sizes().cell_data
     measures = (np.abs(cells[name]) for name in ("Volume", "Area", "Length") if name in cells)
     sizes = next((np.asarray(measure) for measure in measures if measure.any()), None)
     if sizes is None or at_cells:
         return sizes
-    grid = mesh.cast_to_unstructured_grid()
     corners = np.diff(pv.convert_array(grid.GetCells().GetOffsetsArray()))
     return np.bincount(grid.cell_connectivity, np.repeat(sizes / corners, corners), mesh.n_points)
 

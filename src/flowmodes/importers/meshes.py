@@ -13,6 +13,7 @@ import numpy as np
 
 from flowmodes.errors import FlowmodesError
 from flowmodes.importers.formats import NEK_FIELD
+from flowmodes.importers.names import series_name
 from flowmodes.importers.options import Options
 from flowmodes.importers.record import Part, check_size, reading
 
@@ -122,7 +123,7 @@ def _files(steps: list[tuple[list[Path], np.ndarray | None]], fields: MeshFields
     """Files that each hold one snapshot. Only the first of a series is opened, unless timed."""
     known: dict[str, tuple[list[str], bool]] = {}
     for files, time in steps:
-        series = re.sub(r"[\d.]+(e[+-]?\d+)?", "", files[0].name)
+        series = series_name(files[0])
         if series not in known:
             mesh = _load(files)
             known[series] = fields.names(files[0], mesh), _time_of(mesh) is not None

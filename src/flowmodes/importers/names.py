@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -187,6 +188,11 @@ def velocities(attrs: Mapping[str, Mapping[str, Any]], axes: Iterable[str] = ())
         return dict(zip(found, (name[-1] for name in components("", 2, axes)), strict=True))
     vectors = _vectors(attrs)
     return found or (vectors[0] if len(vectors) == 1 else {})
+
+
+def series_name(path: Path) -> str:
+    """What the numbered files of one series have in common."""
+    return re.sub(r"[\d.]+(e[+-]?\d+)?", "", path.name)
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

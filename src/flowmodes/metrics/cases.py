@@ -1,4 +1,4 @@
-"""Where one case ends and the next begins, in results that hold several in a row."""
+"""The case and the split of each snapshot, in results that may hold several cases in a row."""
 
 from itertools import pairwise
 
@@ -14,6 +14,11 @@ def case_slices(results: xr.Dataset | xr.DataArray) -> dict[str, slice]:
     names = results["case"].values
     edges = [0, *(np.flatnonzero(names[1:] != names[:-1]) + 1).tolist(), count]
     return {str(names[start]): slice(start, stop) for start, stop in pairwise(edges)}
+
+
+def split_names(results: xr.Dataset, codes: str = "split") -> np.ndarray:
+    """train, val, test or gap, for each value of the array `codes`."""
+    return np.array(results["split"].attrs["flag_meanings"].split())[results[codes].values]
 
 
 def rows_by_case(rows: np.ndarray, cases: dict[str, slice], per_time: int) -> dict[str, np.ndarray]:

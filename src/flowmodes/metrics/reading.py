@@ -12,10 +12,13 @@ def energy_key(metrics: Metrics) -> str:
     return "E_k_pooled" if metrics["data"]["profiles"] else "E_k"
 
 
+def fitted_splits(metrics: Metrics) -> str:
+    return "train and val" if metrics["data"]["snapshots"]["val"] else "train"
+
+
 def ranked_energies(metrics: Metrics) -> dict[str, list[float | None]]:
     """For each split that has it, E_k with the first 1, 2, ... active modes."""
-    counts = metrics["data"]["snapshots"]
-    fitted = "train and val" if counts["val"] else "train"
+    counts, fitted = metrics["data"]["snapshots"], fitted_splits(metrics)
     if "E_k_ranked_test" not in metrics:  # format 1, whose active modes may rank anywhere
         return {fitted: metrics["E_k_ranked"]}
     keys = {fitted: "E_k_ranked"} | ({"test": "E_k_ranked_test"} if counts["test"] else {})

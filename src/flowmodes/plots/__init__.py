@@ -4,31 +4,15 @@
 dict of them, which are drawn side by side.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from flowmodes.plots.comparison import pareto, seed_agreement, trends
-    from flowmodes.plots.cycles import cycle
-    from flowmodes.plots.dynamics import latent_series, latent_spectra, latents_by_case, portraits
-    from flowmodes.plots.energy import energy_by_modes, energy_over_time, pod_spectrum, training
-    from flowmodes.plots.latents import correlation, latent_pdfs
-    from flowmodes.plots.prediction import energy_by_lead, estimates, free_run, sensor_errors
-    from flowmodes.plots.record import halves, start_up
-    from flowmodes.plots.spatial import fields, mean_flow, ranked_modes, reconstructions, traversals
-    from flowmodes.plots.statistics import stresses, tke, wavenumber_spectrum
-
-_HOMES = {
-    "comparison": ("pareto", "seed_agreement", "trends"),
-    "cycles": ("cycle",),
-    "dynamics": ("latent_series", "latent_spectra", "latents_by_case", "portraits"),
-    "energy": ("energy_by_modes", "energy_over_time", "pod_spectrum", "training"),
-    "latents": ("correlation", "latent_pdfs"),
-    "prediction": ("energy_by_lead", "estimates", "free_run", "sensor_errors"),
-    "record": ("halves", "start_up"),
-    "spatial": ("fields", "mean_flow", "ranked_modes", "reconstructions", "traversals"),
-    "statistics": ("stresses", "tke", "wavenumber_spectrum"),
-}
+from flowmodes.plots.comparison import pareto, seed_agreement, trends
+from flowmodes.plots.cycles import cycle
+from flowmodes.plots.dynamics import latent_series, latent_spectra, latents_by_case, portraits
+from flowmodes.plots.energy import energy_by_modes, energy_over_time, pod_spectrum, training
+from flowmodes.plots.latents import correlation, latent_pdfs
+from flowmodes.plots.prediction import energy_by_lead, estimates, free_run, sensor_errors
+from flowmodes.plots.record import halves, start_up
+from flowmodes.plots.spatial import fields, mean_flow, ranked_modes, reconstructions, traversals
+from flowmodes.plots.statistics import stresses, tke, wavenumber_spectrum
 
 __all__ = [
     "correlation",
@@ -60,15 +44,3 @@ __all__ = [
     "trends",
     "wavenumber_spectrum",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    # On first use, so that training draws its thumbnails without matplotlib.
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-
-
-def __dir__() -> list[str]:
-    return __all__

@@ -3,15 +3,14 @@
 Lengths are in wall units where the run knows Re_τ. `variable` defaults to the streamwise velocity.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from flowmodes.errors import FlowmodesError
+from flowmodes.plots.results import Modes, Saved, chosen_modes, spread
 from flowmodes.plots.style import (
     BLACK,
     BLUE,
@@ -24,6 +23,8 @@ from flowmodes.plots.style import (
     StyledFigure,
     label,
     literal,
+    log_ticks,
+    plain_subplots,
     styled,
 )
 
@@ -31,13 +32,9 @@ SELF_SIMILAR_MODES = 7
 HEADROOM = 0.3  # of an axis, for its legend
 
 
-def _panels(columns: int, rows: int = 1, right: float = 0.1) -> tuple[Figure, np.ndarray]:
-    """Margins are fixed, in inches, since a layout engine takes longer than the drawing."""
-    width, height = WIDTH if columns > 1 else WIDTH / 1.8, 2.55 * rows
-    figure = StyledFigure((width, height))
-    box = {"left": 0.65 / width, "right": 1 - right / width, "bottom": 0.42 / height}
-    box |= {"top": 1 - 0.25 / height, "wspace": 0.1 + 0.07 * columns, "hspace": 0.36}
-    return figure, figure.subplots(rows, columns, squeeze=False, gridspec_kw=box)
+def _panels(columns: int, rows: int = 1) -> tuple[Figure, np.ndarray]:
+    width = WIDTH if columns > 1 else WIDTH / 1.8
+    return plain_subplots(rows, columns, height=2.55 * rows, width=width)
 
 
 def _statistic(modes: xr.Dataset, name: str, variable: str | None = None) -> xr.DataArray:
@@ -69,17 +66,11 @@ def _distance(modes: xr.Dataset) -> tuple[np.ndarray, str]:
 def _logarithmic(axes: Axes, *which: str) -> None:
     for name in which:
         axes.set(**{f"{name}scale": "log"})
-        axis = axes.xaxis if name == "x" else axes.yaxis
-        low, high = axis.get_view_interval()
-        axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axis.set_minor_formatter(NullFormatter())
-        axis.set_minor_locator(LogLocator(subs=(2, 5)))
+        log_ticks(getattr(axes, f"{name}axis"), 6)
 
 
 def _finish(axes: Axes, title: str, across: str, up: str, columns: int = 0) -> None:
-    axes.set(xlabel=across, ylabel=up)
-    axes.set_title(title, y=1)
+    axes.set(title=title, xlabel=across, ylabel=up)
     if columns:
         low, high = axes.get_ylim()
         axes.set_ylim(low, high + HEADROOM * (high - low))
@@ -96,9 +87,8 @@ def _against_distance(
         _logarithmic(axes, "x")
 
 
-def _spread(numbers: Sequence[int] | np.ndarray, count: int) -> list[int]:
-    places = np.linspace(0, len(numbers) - 1, min(count, len(numbers))).round().astype(int)
-    return [int(numbers[place]) for place in places]
+def checked_numbers(modes: xr.Dataset, given: Modes, default: Modes) -> list[int]:
+    return chosen_modes(default if given is None else given, Saved(modes, {}))
 
 
 def streak_mode(modes: xr.Dataset) -> int:
@@ -106,13 +96,13 @@ def streak_mode(modes: xr.Dataset) -> int:
 
 
 @styled()
-def mode_profiles(modes: xr.Dataset, numbers: Sequence[int] | None = None) -> Figure:
+def mode_profiles(modes: xr.Dataset, numbers: Modes = None) -> Figure:
     """Some POD modes and some ICA modes (Figure 1), with a row for each variable."""
     variables, y = modes.attrs["variables"], _distance(modes)[0]
-    kinds = {"POD": ("pod_mode", _spread(modes["pod_mode"].values[:9], 4))}
+    kinds = {"POD": ("pod_mode", spread(modes["pod_mode"].values[:9].tolist(), 4))}
     if "stability" in modes:
-        from_streak = modes["mode"].values[streak_mode(modes) - 1 :]
-        kinds["ICA"] = "mode", list(numbers or _spread(from_streak, 7))
+        from_streak = modes["mode"].values[streak_mode(modes) - 1 :].tolist()
+        kinds["ICA"] = "mode", checked_numbers(modes, numbers, spread(from_streak, 7))
     figure, axes = _panels(len(kinds), len(variables))
     for row, variable in zip(axes, variables, strict=True):
         for each, (title, (dim, chosen)) in zip(row, kinds.items(), strict=True):
@@ -151,12 +141,13 @@ def sizes(modes: xr.Dataset) -> Figure:
 
 
 @styled()
-def rescaled_profiles(modes: xr.Dataset, numbers: Sequence[int] | None = None) -> Figure:
+def rescaled_profiles(modes: xr.Dataset, numbers: Modes = None) -> Figure:
     """Profiles against y/γ (Figure 4); by default, those of the middle modes."""
     shapes = _statistic(modes, "rescaled_profile")
     first = max(0, (modes.sizes["mode"] - SELF_SIMILAR_MODES) // 2)
     figure, axes = _panels(1)
-    for number in numbers or modes["mode"].values[first : first + SELF_SIMILAR_MODES]:
+    middle = modes["mode"].values[first : first + SELF_SIMILAR_MODES].tolist()
+    for number in checked_numbers(modes, numbers, middle):
         axes[0, 0].plot(shapes["y_over_height"], shapes.sel(mode=number), label=str(number))
     axes[0, 0].axhline(0, color=GREY, linewidth=0.4, zorder=0)
     axes[0, 0].set_xlim(0, 3)
@@ -167,8 +158,8 @@ def rescaled_profiles(modes: xr.Dataset, numbers: Sequence[int] | None = None) -
 @styled()
 def streaks(modes: xr.Dataset, number: int | None = None) -> Figure:
     """A mode's profile and its spanwise correlation (Figure 6); by default, the streak mode's."""
-    number, variable = number or streak_mode(modes), leading_variable(modes)
-    mode = modes.sel(mode=number)
+    number = checked_numbers(modes, number, streak_mode(modes))[0]
+    mode, variable = modes.sel(mode=number), leading_variable(modes)
     figure, axes = _panels(1 + ("spanwise_correlation" in modes))
     profile = mode[f"mode_{variable}"]
     axes[0, 0].plot(_distance(modes)[0], profile, color=BLACK)

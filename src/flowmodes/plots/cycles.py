@@ -1,6 +1,5 @@
 """The field of a mode, or of a travelling wave, through one cycle."""
 
-from collections.abc import Sequence
 from typing import Unpack
 
 import numpy as np
@@ -15,7 +14,7 @@ from flowmodes.plots.dynamics import peaks_by_case, spectral_series
 from flowmodes.plots.geometry import Plane, Window
 from flowmodes.plots.painting import Look
 from flowmodes.plots.panels import draw_table, in_rows
-from flowmodes.plots.results import Fitted, Results, chosen_modes, waves
+from flowmodes.plots.results import Fitted, Modes, Results, chosen_modes, waves
 from flowmodes.plots.spatial import decoded_panels, name_of
 from flowmodes.plots.style import literal, styled
 
@@ -32,7 +31,7 @@ def cycle(
     run: Fitted,
     variable: str | None = None,
     *,
-    modes: int | Sequence[int] | None = None,
+    modes: Modes = None,
     steps: int = 6,
     period: float | None = None,
     case: str | None = None,

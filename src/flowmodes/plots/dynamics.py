@@ -19,7 +19,7 @@ from flowmodes.metrics.sampling import frequency_units, numeric_time
 from flowmodes.metrics.waves import Series, series_by_case
 from flowmodes.plots.cases import ORDERED, Cases
 from flowmodes.plots.margins import key_bar
-from flowmodes.plots.results import Results, chosen_modes, mode_name, wave_pairs, waves
+from flowmodes.plots.results import Modes, Results, chosen_modes, mode_name, wave_pairs, waves
 from flowmodes.plots.style import (
     BLACK,
     BLUE,
@@ -35,7 +35,6 @@ from flowmodes.plots.style import (
 )
 from flowmodes.plots.timeline import Timeline
 
-Modes = int | Sequence[int] | None
 RESOLVED = 0.3  # the least correlation of successive snapshots in a time-resolved record
 DECADES = 6  # of a spectrum, below its top
 MOST_SPECTRA = 24  # in a panel
@@ -145,7 +144,7 @@ def latent_spectra(run: Results, *, modes: Modes = None, segment: int | None = N
         axes.plot(own, tops, ".", color=BLACK if cases.several else RED, markersize=3)
         text = peak_text([each[index] for each in peaks.values()], units) or "no peak"
         between = "\n" if cases.several or len(numbers) > 9 else ": "
-        axes.set_title(f"{mode_name(run, index + 1)}{between}{text}", y=1)
+        axes.set_title(f"{mode_name(run, index + 1)}{between}{text}")
         everything += curves
     frequency, power = np.concatenate(everything).T
     lowest = min(max(power.min(), power.max() / 10**DECADES), power.max() / 100)

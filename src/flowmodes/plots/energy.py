@@ -5,9 +5,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from flowmodes.errors import FlowmodesError
+from flowmodes.metrics.cases import split_names
 from flowmodes.metrics.reading import ranked_energies
 from flowmodes.names import is_pod, model_name
-from flowmodes.plots.results import Fitted, Results, Runs, named, split_names, with_count
+from flowmodes.plots.results import Fitted, Results, Runs, named, with_count
 from flowmodes.plots.style import (
     BLACK,
     BLUE,
@@ -64,7 +65,7 @@ def energy_over_time(run: Results) -> Figure:
     if not is_pod(run.metrics):
         baseline = with_count("POD", run.metrics["pod"])
         line.plot(axes, pod, color=RED, linewidth=0.8, label=baseline)
-    val = np.flatnonzero(split_names(run)[run.modes["split"].values] == "val")
+    val = np.flatnonzero(split_names(run.modes) == "val")
     if run.metrics["data"]["split"] == "random" and 0 < len(val) <= MOST_POINTS:
         axes.plot(line.places[val], ours[val], ".", color=BLACK, markersize=2, label="val")
     line.mark(axes)

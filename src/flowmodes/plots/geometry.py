@@ -194,7 +194,7 @@ def view_of(strength: xr.DataArray, plane: Plane = None) -> View:
         view = draw(strength, _across_then_up(list(axes)), {})
         height = strength.coords.get("y_plus")
         is_plane = height is not None and not height.ndim
-        return replace(view, plane=f"$y^+$ = {height:.3g}") if is_plane else view
+        return replace(view, plane=f"y⁺ = {height:.3g}") if is_plane else view
     normal = normal_axis(strength, plane)
     coord, shown = axes[normal], _across_then_up([name for name in axes if name != normal])
     if isinstance(plane, Mapping) and plane:

@@ -5,7 +5,6 @@ library, hides what lies behind correctly, and stays sharp in a PDF.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
@@ -16,8 +15,10 @@ from matplotlib.figure import Figure
 from matplotlib.path import Path
 from scipy import ndimage
 
+from flowmodes.checks import whole_number
 from flowmodes.errors import FlowmodesError
-from flowmodes.plots.channel import leading_variable, streak_mode
+from flowmodes.plots.channel import checked_numbers, leading_variable, streak_mode
+from flowmodes.plots.results import Modes
 from flowmodes.plots.style import DIVERGING, GREY, WIDTH, StyledFigure, label, literal, styled
 
 LAYERS, FEWEST_POINTS, MOST_POINTS = 24, 64, 160
@@ -79,12 +80,13 @@ def _draw(axes: Axes, profile: xr.DataArray, plane: xr.DataArray, unit: float, s
 
 
 @styled()
-def isosurfaces(modes: xr.Dataset, numbers: Sequence[int] | None = None, time: int = 0) -> Figure:
+def isosurfaces(modes: xr.Dataset, numbers: Modes = None, time: int = 0) -> Figure:
     """Modes' fields at the lower wall in snapshot `time` (Figures 5 and 7 of Wu and He).
 
     Red is faster than the mean and blue slower, by the mode's largest rms. Paler is higher.
     """
-    numbers, variable = numbers or [streak_mode(modes)], leading_variable(modes)
+    numbers, variable = checked_numbers(modes, numbers, streak_mode(modes)), leading_variable(modes)
+    whole_number("time", time, -modes.sizes["time"], modes.sizes["time"] - 1)
     dims = wall_parallel_axes(modes)
     if len(dims) != 2:
         raise FlowmodesError("Isosurfaces need profiles on a grid with two wall-parallel axes.")
@@ -108,6 +110,6 @@ def isosurfaces(modes: xr.Dataset, numbers: Sequence[int] | None = None, time: i
         plane = latent.fillna(0) / modes["variance"].sel(mode=number) ** 0.5
         _draw(axes, profile, plane, unit, names[2])
         level = f"{float(np.abs(profile).max()):.2g} {profiles.attrs.get('units', '')}".strip()
-        axes.set_title(literal(f"Mode {number}: {variable} = ±{level}"), y=1)
+        axes.set_title(literal(f"Mode {number}: {variable} = ±{level}"))
         axes.set(xlabel=names[0], ylabel=names[1])
     return figure

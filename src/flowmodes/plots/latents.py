@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
 
+from flowmodes.metrics.reading import fitted_splits
 from flowmodes.plots.margins import key_bar
 from flowmodes.plots.results import (
     Results,
     Runs,
     active_modes,
     fitted_latents,
-    fitted_splits,
     named,
 )
 from flowmodes.plots.style import (
@@ -73,7 +73,7 @@ def correlation(runs: Runs) -> Figure:
         ticks = np.arange(0, count, math.ceil(count / 8))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_ticks(ticks + 1, numbers[ticks])
-    key_bar(figure, image, f"|R| on {fitted_splits(run)}")
+    key_bar(figure, image, f"|R| on {fitted_splits(run.metrics)}")
     return figure
 
 
@@ -109,6 +109,6 @@ def latent_pdfs(runs: Runs) -> Figure:
             axes.plot(*_density(values), linewidth=0.9, **style)
         axes.set_title(f"{wrapped(name, 24)}\n{active.sum()} of {len(active)} active")
         axes.set(xlabel="latent", ylim=(0, 1.05))
-    figure.supylabel(f"PDF / peak, on {fitted_splits(run)}", size="medium")
+    figure.supylabel(f"PDF / peak, on {fitted_splits(run.metrics)}", size="medium")
     legend(figure, *figure.axes)
     return figure

@@ -1,7 +1,4 @@
-"""A layout for a plain grid of axes. It counts letters, where matplotlib's draws them twice.
-
-That takes a third off the time of a report.
-"""
+"""A layout for a plain grid of axes. It counts letters, where matplotlib's draws them twice."""
 
 import numpy as np
 from matplotlib.axes import Axes

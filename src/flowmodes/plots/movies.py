@@ -54,7 +54,7 @@ def images(frames: Iterable[Frame], **options: Any) -> Iterator[Image.Image]:
             for axes in board.axes:
                 for artist in (*axes.images, *axes.collections, *axes.lines, *axes.patches):
                     artist.remove()
-                axes.set_title("", y=1)
+                axes.set_title("")
             # Ticks and labels take longer to draw than fields, so they are drawn only once.
             if background is None:
                 canvas.draw()

@@ -19,7 +19,7 @@ from flowmodes.errors import FlowmodesError
 from flowmodes.plots.geometry import Plane, View, Window, edges, view_of
 from flowmodes.plots.margins import LETTER, LINE
 from flowmodes.plots.painting import Look, Painter, peak
-from flowmodes.plots.style import BLACK, WIDTH, StyledFigure, label, wrapped
+from flowmodes.plots.style import BLACK, WIDTH, StyledFigure, label, log_ticks, wrapped
 
 # In inches. Margins are fixed, since a layout engine takes longer than all the drawing.
 LEFT, RIGHT, BOTTOM, GAP = 0.65, 0.88, 0.45, 0.12
@@ -116,8 +116,8 @@ def _label_axes(axes: Axes, view: View, size: tuple[float, float], left: bool, l
         axes.set_ylabel("" if view.up is None else label(view.up))
         axes.set_yticks(*_ticks(axes.get_ylim(), size[1], flat=False))
     if axes.get_xscale() == "log":
-        axes.set_xlabel("$y^+$")
-        axes.xaxis.set_minor_formatter("")
+        axes.set_xlabel("y⁺")
+        log_ticks(axes.xaxis, 6)
     elif low:
         axes.set_xticks(*_ticks(axes.get_xlim(), size[0], flat=True))
         axes.set_xlabel(label(view.across))
@@ -225,7 +225,7 @@ class Board:
     def paint(self, axes: Axes, panel: Panel, picture: np.ndarray, title: str) -> Any:
         image = self.painter.paint(axes, picture, panel.behind)
         self.painter.draw_flow(axes, panel.velocity, self.size)
-        axes.set_title(wrapped(title, self._letters), y=1)
+        axes.set_title(wrapped(title, self._letters))
         return image
 
 

@@ -11,6 +11,7 @@ from flowmodes.metrics.cases import case_slices
 from flowmodes.metrics.frequency import spectra
 from flowmodes.metrics.sampling import bracketed
 from flowmodes.names import counted
+from flowmodes.plots.energy import E_K
 from flowmodes.plots.geometry import view_of
 from flowmodes.plots.panels import Panel, draw_table, strength
 from flowmodes.plots.style import (
@@ -60,7 +61,7 @@ def energy_by_lead(forecaster: Any) -> Figure:
         curve = np.array(scores["E_k"], float)
         axes.plot(times, curve, markevery=max(1, len(times) // 12), label=name, **style)
     axes.axhline(50, color=GREY, linewidth=0.6, linestyle=":", label="horizon")
-    axes.set(xlim=(0, None), ylim=(max(-25, min(0, axes.get_ylim()[0])), 103), ylabel="$E_k$ [%]")
+    axes.set(xlim=(0, None), ylim=(max(-25, min(0, axes.get_ylim()[0])), 103), ylabel=E_K)
     axes.set_xlabel("lead time" + (f" [{literal(units)}]" if units else ""))
     legend(figure, axes)
     return figure
@@ -175,7 +176,7 @@ def estimate_energy(estimator: Any) -> Figure:
     for key, text, colour in (("linear_E_k", "linear", RED), ("E_k", "estimator", BLUE)):
         marker = "o" * (len(times) < 30)
         axes.plot(*thinned(times, scores[key].values), color=colour, marker=marker, label=text)
-    axes.set(xlabel=name, ylabel="$E_k$ [%]", ylim=(max(-100, axes.get_ylim()[0]), 100))
+    axes.set(xlabel=name, ylabel=E_K, ylim=(max(-100, axes.get_ylim()[0]), 100))
     legend(figure, axes)
     return figure
 

@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from flowmodes.errors import FlowmodesError
 from flowmodes.metrics.agreement import compared_count, halves_agreement
 from flowmodes.metrics.cases import case_slices, rows_by_case
+from flowmodes.metrics.reading import fitted_splits
 from flowmodes.metrics.transient import distance_from_settled, transient_length
-from flowmodes.plots.results import Results, fitted_splits, fitted_times
+from flowmodes.plots.results import Results, fitted_times
 from flowmodes.plots.style import BLUE, GREY, RED, WIDTH, legend, plain_subplots, styled
 from flowmodes.plots.timeline import Timeline, per_snapshot
 
@@ -60,7 +61,7 @@ def halves(run: Results) -> Figure:
     axes.bar(numbers, similarity, 0.6, color=BLUE, label="mode by mode")
     axes.axhline(agreement, color=RED, linestyle="--", label=f"as a set: {agreement:.0f}%")
     axes.set(
-        xlabel=f"POD mode of the first half of {fitted_splits(run)}",
+        xlabel=f"POD mode of the first half of {fitted_splits(run.metrics)}",
         ylabel="overlap with the second [%]",
     )
     axes.set(xticks=numbers, ylim=(0, 103))
@@ -82,6 +83,7 @@ def start_up(run: Results) -> Figure:
     line.plot(axes, ratio, by_case=True, linewidth=0.8)
     axes.axhline(1, color=GREY, linewidth=0.5, linestyle=":")
     line.mark(axes, shade=False)
-    axes.set(ylabel="energy / that of\nthe second half", ylim=(0, None), title=fitted_splits(run))
+    axes.set(ylabel="energy / that of\nthe second half", ylim=(0, None))
+    axes.set_title(fitted_splits(run.metrics))
     legend(figure, axes)
     return figure

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import xarray as xr
 
 from flowmodes.checks import whole_number
 from flowmodes.errors import FlowmodesError
+from flowmodes.metrics.cases import split_names
 from flowmodes.metrics.reading import pod_metrics
 from flowmodes.metrics.waves import find_waves
 from flowmodes.names import counted, is_pod, model_name
@@ -17,6 +18,8 @@ from flowmodes.names import counted, is_pod, model_name
 MOST_MODES = 10
 # Densities and correlations gain nothing visible from more.
 MOST_SAMPLES = 200_000
+
+T = TypeVar("T")
 
 
 class Results(Protocol):
@@ -40,6 +43,7 @@ class Saved:
     metrics: dict[str, Any]
 
 
+Modes = int | Sequence[int] | None
 Runs = Results | Sequence[Results] | Mapping[str, Results]
 
 
@@ -54,13 +58,18 @@ def active_modes(run: Results) -> list[int]:
     return (np.flatnonzero(run.modes["active"].values) + 1).tolist()
 
 
-def chosen_modes(modes: int | Sequence[int] | None, *runs: Results) -> list[int]:
+def chosen_modes(modes: Modes, *runs: Results) -> list[int]:
     """Mode numbers, from 1. By default the first run's leading active ones, or else mode 1."""
     if modes is None:
         return active_modes(runs[0])[:MOST_MODES] or [1]
     count = max(run.modes.sizes["mode"] for run in runs)
     numbers = np.ravel(modes).tolist() or [None]
     return [whole_number("Each of `modes`", number, 1, count) for number in numbers]
+
+
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """At most `count` of them, evenly from the first to the last."""
+    return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))]
 
 
 def mode_name(run: Results, number: int) -> str:
@@ -72,18 +81,9 @@ def with_count(name: str, metrics: dict[str, Any]) -> str:
     return f"{name}, {counted(metrics['active'])}"
 
 
-def split_names(run: Results) -> np.ndarray:
-    """train, val, test and gap, by their codes."""
-    return np.array(run.modes["split"].attrs["flag_meanings"].split())
-
-
 def fitted_times(run: Results) -> np.ndarray:
     """The indices of the train and val snapshots."""
-    return np.flatnonzero(np.isin(split_names(run)[run.modes["split"].values], ["train", "val"]))
-
-
-def fitted_splits(run: Results) -> str:
-    return "train and val" if run.metrics["data"]["snapshots"]["val"] else "train"
+    return np.flatnonzero(np.isin(split_names(run.modes), ["train", "val"]))
 
 
 def fitted_latents(run: Results) -> np.ndarray:

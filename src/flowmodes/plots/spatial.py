@@ -3,7 +3,7 @@
 `variable` is one of the run's, or "vorticity". `look` holds the options of `painting.Look`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, Unpack
@@ -16,6 +16,7 @@ from scipy.ndimage import uniform_filter
 from flowmodes.analysis.vorticity import velocity
 from flowmodes.checks import one_of, whole_number
 from flowmodes.errors import FlowmodesError
+from flowmodes.metrics.cases import split_names
 from flowmodes.plots.geometry import Plane, Window, view_of
 from flowmodes.plots.painting import Look
 from flowmodes.plots.panels import Panel, Table, draw_table, in_rows, strength
@@ -30,12 +31,12 @@ from flowmodes.plots.quantities import (
 )
 from flowmodes.plots.results import (
     Fitted,
+    Modes,
     Results,
     Runs,
     chosen_modes,
     mode_name,
     named,
-    split_names,
     variables,
     with_count,
 )
@@ -114,7 +115,7 @@ def ranked_modes(
     runs: Runs,
     variable: str | None = None,
     *,
-    modes: int | Sequence[int] | None = None,
+    modes: Modes = None,
     plane: Plane = None,
     zoom: Window | None = None,
     **look: Unpack[Look],
@@ -159,13 +160,13 @@ def traversals(
     run: Fitted,
     variable: str | None = None,
     *,
-    modes: int | Sequence[int] | None = None,
+    modes: Modes = None,
     plane: Plane = None,
     zoom: Window | None = None,
     **look: Unpack[Look],
 ) -> Figure:
     """The fluctuation as one latent goes from −2σ to 2σ, with the others at zero."""
-    train = split_names(run)[run.modes["split"].values] == "train"
+    train = split_names(run.modes) == "train"
     steps = [f"{step:+d}σ".replace("-", "−") if step else "0" for step in STEPS]
     latents, titles = [], []
     for number in chosen_modes(modes, run):
@@ -179,12 +180,12 @@ def traversals(
 
 def split_of_examples(run: Results) -> list[str]:
     """The splits of the saved snapshots to show: val and test, or else train."""
-    saved = split_names(run)[run.modes["split_of_example"].values].tolist()
+    saved = split_names(run.modes, "split_of_example").tolist()
     return [split for split in saved if split != "train"] or saved
 
 
 def _example_number(run: Results, split: str) -> int:
-    saved = split_names(run)[run.modes["split_of_example"].values].tolist()
+    saved = split_names(run.modes, "split_of_example").tolist()
     return saved.index(one_of("split", split, saved))
 
 

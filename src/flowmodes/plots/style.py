@@ -30,6 +30,7 @@ _SETTINGS: Any = {
     "font.size": 8,
     "axes.titlesize": 8,
     "axes.titlepad": 4,
+    "axes.titley": 1,  # or matplotlib measures every label to place a title
     "axes.linewidth": 0.6,
     "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
     "axes.formatter.limits": (-3, 5),

@@ -8,10 +8,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from flowmodes.metrics.cases import case_slices
-from flowmodes.metrics.sampling import UNEVEN, frequency_units, numeric_time
+from flowmodes.metrics.cases import case_slices, split_names
+from flowmodes.metrics.sampling import numeric_time
 from flowmodes.plots.cases import Cases
-from flowmodes.plots.results import Results, split_names
+from flowmodes.plots.results import Results
 from flowmodes.plots.style import GREY, ORANGE, SKY, label
 
 MOST_POINTS = 3000
@@ -40,14 +40,6 @@ def moment(results: xr.Dataset, index: int) -> str:
     return f"{name}, {text}" if name else text
 
 
-def time_step(time: xr.DataArray) -> tuple[float, str] | None:
-    """The step of an evenly sampled record, with the unit of frequency."""
-    steps = np.diff(numeric_time(time).values)
-    if not len(steps) or steps.mean() <= 0 or np.ptp(steps) > 2 * UNEVEN * steps.mean():
-        return None
-    return float(steps.mean()), frequency_units(time)
-
-
 def thinned(
     times: np.ndarray, values: np.ndarray, most: int = MOST_POINTS
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -69,11 +61,8 @@ class Timeline:
         self.run, self.cases = run, Cases(run)
         self.places, self.name = time_axis(run.modes["time"])
         if self.cases.several:
-            self.places, self.name = (
-                np.empty(len(self.places)),
-                "the snapshots of each case in turn",
-            )
-            start = 0
+            self.name = "the snapshots of each case in turn"
+            self.places, start = np.empty(len(self.places)), 0
             for part in self.cases.parts.values():
                 self.places[part] = start + np.arange(part.stop - part.start)
                 start += part.stop - part.start
@@ -102,27 +91,23 @@ class Timeline:
                 span = axes.get_xaxis_transform()
                 axes.vlines(starts[1:], 0, 1, "black", linewidth=0.5, transform=span)
             # Evenly along the axis, so that the names of short cases do not run into each other.
-            ticks, names = [-math.inf], []
+            ticks, names, apart = [-math.inf], [], len(self.places) / MOST_TICKS
             for name, part in parts.items():
-                if (middle := self.places[part].mean()) - ticks[-1] >= len(
-                    self.places
-                ) / MOST_TICKS:
+                if (middle := self.places[part].mean()) - ticks[-1] >= apart:
                     ticks.append(middle)
                     names.append(self.cases.title(name, 11, "\n"))
             axes.set_xticks(ticks[1:], names)
 
     def _shade(self, axes: Axes) -> None:
-        splits = split_names(self.run)[self.run.modes["split"].values]
+        splits = split_names(self.run.modes)
         if self.run.metrics["data"]["split"] == "random":  # val lies among the training snapshots
             splits = np.where(splits == "val", "train", splits)
         spans: dict[str, list[tuple[float, float]]] = {}
         for part in self.cases.parts.values():
             places, own = np.asarray(axes.convert_xunits(self.places[part]), float), splits[part]
             starts = np.flatnonzero(np.append(True, own[1:] != own[:-1]))
-            inner, margin = (
-                (places[starts[1:] - 1] + places[starts[1:]]) / 2,
-                self.cases.several / 2,
-            )
+            inner = (places[starts[1:] - 1] + places[starts[1:]]) / 2
+            margin = self.cases.several / 2
             bounds = [places[0] - margin, *inner, places[-1] + margin]
             for split, low, high in zip(own[starts], bounds, bounds[1:], strict=False):
                 spans.setdefault(split, []).append((low, high - low))

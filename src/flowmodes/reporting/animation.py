@@ -16,6 +16,7 @@ from flowmodes.data.splits import select_times
 from flowmodes.data.store import Sources
 from flowmodes.errors import FlowmodesError
 from flowmodes.files import atomic
+from flowmodes.metrics.cases import split_names
 from flowmodes.names import counted, is_pod, model_name
 from flowmodes.plots.cases import Cases
 from flowmodes.plots.geometry import Plane, Window
@@ -30,7 +31,6 @@ from flowmodes.plots.quantities import (
     snapshot_score,
     with_directions,
 )
-from flowmodes.plots.results import split_names
 from flowmodes.plots.timeline import moment
 from flowmodes.reporting.targets import checked_target
 from flowmodes.runs.process import in_float32
@@ -57,8 +57,7 @@ def _own_snapshots(run: Run, case: str | None) -> tuple[xr.Dataset, np.ndarray, 
         times = select_times(dataset, settings["time_range"], settings["stride"])
         times = times[: used.sizes["time"]]  # the store may have grown
         if np.array_equal(dataset["time"].values[times], used["time"].values):
-            labels = [f"{name}, " * bool(name) + split for split in split_names(run)]
-            return dataset, times, np.array(labels)[used["split"].values]
+            return dataset, times, np.char.add(f"{name}, " * bool(name), split_names(used))
     raise FlowmodesError(f"The run's store no longer has the times that it was trained on. {hint}")
 
 
@@ -124,11 +123,10 @@ def animate(
     if start is None:
         shown = np.arange(len(times))[::-every][:frames][::-1]
     else:
-        shown = np.arange(whole_number("start", start, 0, len(times) - 1), len(times), every)[
-            :frames
-        ]
+        start = whole_number("start", start, 0, len(times) - 1)
+        shown = np.arange(start, len(times), every)[:frames]
+    stamps = xr.Dataset(coords={"time": dataset["time"].variable})
     dataset = dataset.isel(time=times[shown])
-    stamps = xr.Dataset(coords={"time": found[0]["time"].variable})
     counts = [
         min(count, n_modes or count) for count in (metrics["active"], metrics["pod"]["latent_dim"])
     ]

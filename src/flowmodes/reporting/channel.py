@@ -1,19 +1,17 @@
 """A channel run's figures for the report, and the statistics of any group of its modes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
 
 from flowmodes.errors import FlowmodesError
 from flowmodes.metrics.wall import summed_moments
 from flowmodes.plots import channel
 from flowmodes.plots.isosurfaces import isosurfaces, wall_parallel_axes
+from flowmodes.reporting.page import Picture
 from flowmodes.runs.run import Run
-
-Entry = tuple[str, str, Callable[[], Figure]]
 
 
 def group_statistics(run: Run, modes: Sequence[int], variable: str | None = None) -> xr.Dataset:
@@ -34,13 +32,13 @@ def group_statistics(run: Run, modes: Sequence[int], variable: str | None = None
     return xr.Dataset(arrays, template.coords)
 
 
-def _ica_figures(modes: xr.Dataset) -> list[Entry]:
+def _ica_figures(modes: xr.Dataset) -> list[Picture]:
     streak, count = channel.streak_mode(modes), modes.sizes["mode"]
     # As in the paper: the lowest mode, one just above the streaks, and two outer ones.
     others = sorted({1, min(streak + 2, count), max(count - 3, 1), count} - {streak})
     volumes = len(wall_parallel_axes(modes)) == 2
     surfaces = "Red is faster than the mean and blue slower; paler is further from the wall."
-    entries: list[Entry | None] = [
+    entries: list[Picture | None] = [
         (
             "rescaled_profiles",
             "The middle modes against the wall distance over their own height. Profiles that "
@@ -77,8 +75,8 @@ def _ica_figures(modes: xr.Dataset) -> list[Entry]:
     return [entry for entry in entries if entry]
 
 
-def channel_figures(run: Run) -> list[Entry]:
-    """(file name, caption, what draws it) for each figure; none unless POD or ICA saw profiles."""
+def channel_figures(run: Run) -> list[Picture]:
+    """None, unless POD or ICA saw profiles."""
     modes = run.modes
     if "height" not in modes:
         return []

@@ -12,11 +12,10 @@ from flowmodes.classes import require_trust
 from flowmodes.metrics.reading import judged_split
 from flowmodes.names import counted, is_pod
 from flowmodes.plots.comparison import SYMBOLS, seed_similarity
-from flowmodes.plots.results import variables
+from flowmodes.plots.results import spread, variables
 from flowmodes.plots.spatial import busiest_window, split_of_examples
 from flowmodes.plots.style import COLOURS
 from flowmodes.reporting.page import Page, Picture, Section
-from flowmodes.reporting.scores import figure
 from flowmodes.reporting.sections import about_modes
 from flowmodes.reporting.selection import (
     Entry,
@@ -24,7 +23,6 @@ from flowmodes.reporting.selection import (
     by_record,
     finished_runs,
     some_runs,
-    spread,
 )
 from flowmodes.reporting.settings import run_name, telling_keys, varied_settings
 from flowmodes.reporting.sweep_summary import (
@@ -35,6 +33,7 @@ from flowmodes.reporting.sweep_summary import (
     seed_rows,
     summary_table,
 )
+from flowmodes.reporting.text import figure
 from flowmodes.runs.folder import RunFolder
 
 # The table has every run. Figures with a panel for each take this many.

@@ -15,11 +15,11 @@ from flowmodes.checks import whole_number
 from flowmodes.data.layout import Layout
 from flowmodes.errors import FlowmodesError
 from flowmodes.files import atomic
-from flowmodes.metrics.cases import case_slices
+from flowmodes.metrics.cases import case_slices, split_names
 from flowmodes.names import mode_definition
 from flowmodes.reporting.plain import identifiers, plain_values
-from flowmodes.reporting.sweep_summary import as_text
 from flowmodes.reporting.targets import checked_target
+from flowmodes.reporting.text import as_text
 from flowmodes.runs.run import Run
 
 # modes.zarr keeps these for the report.
@@ -84,8 +84,7 @@ def _write_matlab(results: xr.Dataset, file: Path, _: Layout) -> None:
 def _write_csv(results: xr.Dataset, file: Path, _: Layout) -> None:
     latents = results["latents"]
     columns = {f"mode_{n}": latents.sel(mode=n, drop=True) for n in latents["mode"].values}
-    splits = np.array(results["split"].attrs["flag_meanings"].split())[results["split"].values]
-    labels = {"split": ("time", splits)}
+    labels = {"split": ("time", split_names(results))}
     if all(case_slices(results)):
         labels["case"] = ("time", np.array([as_text(name) for name in results["case"].values]))
     columns = {name: column.reset_coords(drop=True) for name, column in columns.items()}

@@ -16,6 +16,7 @@ from flowmodes.files import atomic, write_text
 from flowmodes.plots.style import styled
 
 SCREEN_DPI = 130
+QUICK_PNG = {"compress_level": 3}
 FORMATS = ("png", "pdf")
 # In every page and figure, to tell it from a user's file of the same name.
 MARK = "Written by flowmodes"
@@ -76,7 +77,7 @@ def write_page(page: Page, out: Path | None, figures: Sequence[Path] = ()) -> No
     with ExitStack() as drafts:
         for name, _, draw in page.pictures:
             figure, buffer = draw(), io.BytesIO()
-            figure.savefig(buffer, format="png", dpi=SCREEN_DPI)
+            figure.savefig(buffer, format="png", dpi=SCREEN_DPI, pil_kwargs=QUICK_PNG)
             images[name] = base64.b64encode(buffer.getvalue()).decode()
             with styled():
                 figure.set_layout_engine(None)  # it is laid out now

@@ -6,8 +6,8 @@ import numpy as np
 
 from flowmodes import plots
 from flowmodes.metrics.cases import case_slices
+from flowmodes.metrics.reading import fitted_splits
 from flowmodes.plots.record import Record, compared_halves, records
-from flowmodes.plots.results import fitted_splits
 from flowmodes.reporting.page import Picture, Section
 from flowmodes.runs.run import Run
 
@@ -67,7 +67,7 @@ def record_section(run: Run) -> tuple[Section, list[str]]:
     count = sum(len(record.times) for record in by_case.values())
     independent, per_time = data["independent_snapshots"], run.layout.samples_per_time
     text = [
-        f"The {count:,} {fitted_splits(run)} snapshots are worth about "
+        f"The {count:,} {fitted_splits(run.metrics)} snapshots are worth about "
         f"{independent:,.0f} independent ones."
         + (f" Each holds {per_time:,} planes or profiles." if per_time > 1 else "")
     ]

@@ -21,6 +21,7 @@ from flowmodes.reporting.text import aligned, figure
 from flowmodes.runs.folder import RunFolder
 
 FEW_SNAPSHOTS, PRINTED_CASES = 10, 20
+MOST_RANKS, MOST_PEAKS = 12, 10  # columns of a table
 # Successive snapshots that correlate less than this count as independent.
 UNCORRELATED = 0.2
 
@@ -63,11 +64,11 @@ def main_tables(metrics: Metrics, most_cases: int | None = None) -> list[list[li
     return tables + [variable_rows(metrics)] * (len(metrics["variables"]) > 1)
 
 
-def ranking_rows(metrics: Metrics, most: int = 12) -> list[list[str]]:
+def ranking_rows(metrics: Metrics) -> list[list[str]]:
     """E_k with the first 1, 2, ... modes, beside POD's, for each split."""
     curves = {name: ranked_energies(scores) for name, scores in _beside_pod(metrics).items()}
     rows = [
-        [f"{name}, {split}", *map(figure, curves[name][split][:most])]
+        [f"{name}, {split}", *map(figure, curves[name][split][:MOST_RANKS])]
         for split in curves["POD"]
         for name in curves
     ]
@@ -78,9 +79,9 @@ def ranking_rows(metrics: Metrics, most: int = 12) -> list[list[str]]:
     return [header, *([*row, *"-" * (width - len(row))] for row in rows)]
 
 
-def frequency_rows(metrics: Metrics, most: int = 10) -> list[list[str]]:
+def frequency_rows(metrics: Metrics) -> list[list[str]]:
     """Each active mode's peak frequency and partner; empty if none has a peak."""
-    waves, count = metrics.get("waves", {}), min(metrics["active"], most)
+    waves, count = metrics.get("waves", {}), min(metrics["active"], MOST_PEAKS)
     if not any(peaks := waves.get("peak_frequency", [])[:count]):
         return []
     units = f" [{waves['units']}]" * bool(waves["units"])

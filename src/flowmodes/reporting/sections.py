@@ -7,7 +7,7 @@ import numpy as np
 
 from flowmodes import plots
 from flowmodes.analysis.vorticity import vorticity_planes
-from flowmodes.metrics.reading import ranked_energies
+from flowmodes.metrics.reading import fitted_splits, ranked_energies
 from flowmodes.metrics.sampling import frequency_units
 from flowmodes.names import is_pod, mode_definition, model_name
 from flowmodes.plots.cycles import leading_wave
@@ -19,7 +19,6 @@ from flowmodes.plots.results import (
     MOST_MODES,
     Results,
     active_modes,
-    fitted_splits,
     variables,
     wave_pairs,
     waves,
@@ -77,7 +76,7 @@ def _physical_figures(run: Run) -> tuple[Picture, list[Picture]]:
 
 
 def _independence(run: Run) -> Section:
-    fitted = fitted_splits(run)
+    fitted = fitted_splits(run.metrics)
     matrix = f"The active latents' absolute correlations on {fitted}. In brackets: det_R."
     pdfs = f"The latents' probability densities on {fitted}, each divided by its peak."
     pdfs += " An inactive latent stays at or near zero." * (not run.modes["active"].all())
@@ -124,10 +123,8 @@ def modes_section(run: Run) -> Section:
 
 def _frequency_rows(run: Run) -> list[list[str]]:
     found, peaks = waves(run), np.array(list(peaks_by_case(run).values()))
-    units = frequency_units(run.modes["time"])
-    header = f"peak frequency [{units or '1 / unit of time'}]" + ", over the cases" * (
-        len(peaks) > 1
-    )
+    units = frequency_units(run.modes["time"]) or "1 / unit of time"
+    header = f"peak frequency [{units}]" + ", over the cases" * (len(peaks) > 1)
     rows = [["mode", header, "travelling wave"]]
     for number in active_modes(run)[: 2 * MOST_MODES]:
         partner = int(found["partner"][number - 1])

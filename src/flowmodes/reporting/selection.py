@@ -1,22 +1,18 @@
 """Which of the compared runs a figure shows."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from flowmodes.data.store import open_zarr
 from flowmodes.metrics.reading import Metrics
-from flowmodes.plots.results import Results, Saved, variables
+from flowmodes.plots.results import Results, Saved, spread, variables
 from flowmodes.plots.spatial import same_examples
 from flowmodes.reporting.settings import Settings, run_name
 from flowmodes.runs.folder import RunFolder
-
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -33,10 +29,6 @@ class Entry:
     @cached_property
     def results(self) -> Saved:
         return Saved(open_zarr(self.folder.modes), self.metrics)
-
-
-def spread(items: Sequence[T], count: int) -> list[T]:
-    return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))]
 
 
 def some_runs(entries: list[Entry], count: int) -> list[Entry]:

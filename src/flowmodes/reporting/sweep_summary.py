@@ -15,13 +15,14 @@ from flowmodes.files import write_text
 from flowmodes.metrics.reading import energy_key, judged_split
 from flowmodes.reporting.advice import nothing_learnt, on_later_times
 from flowmodes.reporting.case_tables import SPLIT_NAMES
-from flowmodes.reporting.text import aligned, figure
+from flowmodes.reporting.text import aligned, as_text, figure
 from flowmodes.runs.folder import RunFolder
 
 ENERGIES = ["E_k_train", "E_k_val", "E_k_test", "pod_E_k_val", "pod_E_k_test"]
 TYPES = dict.fromkeys([*ENERGIES, "det_R", "det_R_active"], "float64")
 TYPES |= {"active": "Int64", "pod_modes": "Int64"}
 OVER_SEEDS = ["E_k_val", "E_k_test", "det_R_active", "active"]
+MOST_NAMED = 20  # before one remark
 NOTES = (
     "A random val says how well the modes compress this record, and test how they do on later "
     "times. det_R is that of the active latents, and POD has as many modes unless a column says "
@@ -82,19 +83,9 @@ def summary_table(
     return table
 
 
-def as_text(value: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@") else value
-
-
 def write_summary(table: pd.DataFrame, file: Path) -> None:
-    write_text(
-        file,
-        table.astype(object)
-        .map(as_text)
-        .rename(columns=as_text)
-        .to_csv(index=False, lineterminator="\n"),
-    )
+    safe = table.astype(object).map(as_text).rename(columns=as_text)
+    write_text(file, safe.to_csv(index=False, lineterminator="\n"))
 
 
 def _header(score: str) -> str:
@@ -157,7 +148,7 @@ def costs(table: pd.DataFrame, names: dict[int, str]) -> tuple[list[str], list[R
     return [text + " The figures are means over seeds." * bool(mean)], [rows]
 
 
-def remarks(table: pd.DataFrame, names: Sequence[str], most: int = 20) -> list[str]:
+def remarks(table: pd.DataFrame, names: Sequence[str]) -> list[str]:
     """Each error or piece of advice once, after the `names` of the rows that it concerns."""
     found = defaultdict(list)
     for column in ("error", "advice"):
@@ -165,7 +156,7 @@ def remarks(table: pd.DataFrame, names: Sequence[str], most: int = 20) -> list[s
             if text:
                 found[text].append(name)
     return [
-        f"{'; '.join(rows[:most])}{'; …' * (len(rows) > most)}: {text}"
+        f"{'; '.join(rows[:MOST_NAMED])}{'; …' * (len(rows) > MOST_NAMED)}: {text}"
         for text, rows in found.items()
     ]
 

@@ -1,10 +1,16 @@
 """Figures and tables as plain text."""
 
 import math
+from typing import Any
 
 
 def figure(value: float | None) -> str:
     return "-" if value is None or math.isnan(value) else f"{value:.1f}"
+
+
+def as_text(value: Any) -> Any:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@") else value
 
 
 def aligned(rows: list[list[str]]) -> str:
