@@ -12,7 +12,10 @@ import flowmodes
 from flowmodes import cli
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
-BRIEF = [*QUIET_ARGS, "trainer.max_epochs=1", "network.width=16", "network.modes=16"]
+BRIEF = {
+    "train": [*QUIET_ARGS, "trainer.max_epochs=1", "network.width=16", "network.modes=16"],
+    "animate": ["--frames", "3"],
+}
 
 
 def test_the_tutorial_leads_from_files_to_a_figure(tmp_path, monkeypatch):
@@ -22,8 +25,8 @@ def test_the_tutorial_leads_from_files_to_a_figure(tmp_path, monkeypatch):
             text = text.replace(".load()", ".isel(time=slice(48)).thin(x=3, y=3).load()")
             exec(text.replace("range(1500)", "range(48)"), {})
         for line in text.replace("\\\n", "").splitlines() if kind == "bash" else []:
-            _, *words = shlex.split(line)
-            assert cli.run(words + BRIEF * (words[0] == "train")) == 0, line
+            _, *words = shlex.split(re.sub(r",[^,\s]+ ", " ", line))  # sweeps lose a job
+            assert cli.run(words + BRIEF.get(words[0], [])) == 0, line
     assert Path("modes.pdf").stat().st_size and Path("wake.gif").stat().st_size
     exported = xr.load_dataset("modes.nc")
     xr.testing.assert_equal(exported.mode_u, flowmodes.load("runs/wake").modes.mode_u)

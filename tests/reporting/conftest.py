@@ -6,7 +6,19 @@ import pytest
 import xarray as xr
 from flows import fit, stored, waves
 
+from flowmodes.plots import style
+from flowmodes.reporting import page
+
 SMALL = {"network.width": 16, "network.modes": 8, "max_epochs": 2}
+
+
+@pytest.fixture
+def coarse(monkeypatch):
+    """Few pixels, and PDF fonts that are quick to embed."""
+    monkeypatch.setattr(page, "SCREEN_DPI", 30)
+    monkeypatch.setattr(
+        style, "_SETTINGS", style._SETTINGS | {"savefig.dpi": 30, "pdf.fonttype": 3}
+    )
 
 
 @pytest.fixture(scope="session")

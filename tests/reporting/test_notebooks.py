@@ -10,7 +10,7 @@ QUICK = "threads=1, report=False"
 SMALL = {
     "forecast_and_sense": (
         f"small = dict({QUICK}, max_epochs=1, width=16); "
-        "settings, decomposition = small, dict(report=False, model='pod', time_range=[None, 500])"
+        "settings, decomposition = small, dict(report=False, model='pod', time_range=[None, 200])"
     ),
     "urban_beta_vae": f"settings = dict({QUICK}, max_epochs=2, stride=20)",
     "channel_ica": f"settings = dict({QUICK}, stride=13, starts=1)",

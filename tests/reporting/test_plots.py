@@ -234,6 +234,13 @@ def test_any_text_is_drawn_as_text(text):
     figure.savefig(io.BytesIO(), dpi=20)
 
 
+def test_a_pdf_has_the_fonts_that_journals_accept():
+    figure, _ = subplots(height=1, width=1)
+    figure.suptitle(literal("$β 速"))
+    figure.savefig(buffer := io.BytesIO(), format="pdf")
+    assert b"/CIDFontType2" in buffer.getvalue() and b"/Type3" not in buffer.getvalue()
+
+
 def test_figures_show_in_jupyter_and_leave_matplotlib_alone(vae):
     before = dict(mpl.rcParams.copy())
     assert plots.training(vae)._repr_png_().startswith(b"\x89PNG")

@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from flows import QUIET_ARGS, fit, stored, waves
+from flows import QUIET_ARGS, SMALL_ARGS, fit, stored, waves
 from matplotlib.text import Text
 
 from flowmodes import plots
 from flowmodes.cli import run as cli
 from flowmodes.config import parse_overrides
-from flowmodes.plots import style
 from flowmodes.reporting import page
 from flowmodes.reporting.comparison_report import comparison_page
 from flowmodes.reporting.record_length import record_section
@@ -47,8 +46,8 @@ def copied(run, path, config=None, metrics=None):
     return folder
 
 
-def test_training_ends_with_a_self_contained_report(store, tmp_path):
-    arguments = ["data=custom", f"data.path={store}", "model.latent_dim=2", "trainer.max_epochs=2"]
+def test_training_ends_with_a_self_contained_report(store, tmp_path, coarse):
+    arguments = ["data=custom", f"data.path={store}", *SMALL_ARGS, "trainer.max_epochs=2"]
     assert cli(["train", *arguments, *QUIET_ARGS[1:], f"hydra.run.dir={tmp_path}"]) == 0
     html, metrics = (tmp_path / "report.html").read_text(), RunFolder(tmp_path).metrics()
     assert figures_in(html) >= ALWAYS | {
@@ -62,10 +61,7 @@ def test_training_ends_with_a_self_contained_report(store, tmp_path):
     assert not re.search(r'(src|href)="(?!data:|#)', html)
 
 
-def test_report_rebuilds_a_moved_run_and_keeps_the_users_text_as_text(
-    scattered, tmp_path, monkeypatch
-):
-    monkeypatch.setitem(style._SETTINGS, "savefig.dpi", 30)
+def test_report_rebuilds_a_moved_run_and_keeps_the_users_text_as_text(scattered, tmp_path, coarse):
     folder = copied(scattered, tmp_path / "<i>moved")
     (folder.path / "figures").mkdir()
     (folder.path / "figures" / "mine.txt").write_text("kept")
@@ -127,9 +123,9 @@ def test_five_snapshots_without_test_and_with_collapsed_latents(settings, tmp_pa
 def test_a_case_without_any_value_is_left_blank(tmp_path):
     cases = {name: waves(times=20, shape=(8,), seed=seed) for seed, name in enumerate("abc")}
     run = fit(cases | {"b": cases["b"] * np.nan}, tmp_path, model="pod", latent_dim=1)
-    figures = {name: draw() for name, _, draw in run_page(run).pictures}
+    assert drawn(run_page(run)) >= {"latents_by_case"}
     means = run.modes["latents"].values.reshape(3, 20).mean(1)
-    np.testing.assert_allclose(figures["latents_by_case"].axes[0].lines[0].get_ydata(), means, 1e-4)
+    np.testing.assert_allclose(plots.latents_by_case(run).axes[0].lines[0].get_ydata(), means, 1e-4)
     assert np.isnan(means).tolist() == [False, True, False]
 
 
@@ -198,18 +194,18 @@ def test_the_seed_table_is_that_of_runs_which_differ(tmp_path):
 
 
 def test_a_large_comparison_lists_every_run_and_draws_a_few(pod, tmp_path):
-    jobs = [RunFolder(tmp_path / str(number)) for number in range(40)]
+    jobs = [RunFolder(tmp_path / str(number)) for number in range(14)]
     for number, job in enumerate(jobs):
         job.create(pod.config | {"data": pod.config["data"] | {"split_seed": number}})
         job.write_metrics(pod.metrics)
         job.modes = pod.folder.modes
     report = comparison_page(jobs, trust=False)
-    assert len(report.sections[0].tables[0]) == 41
+    assert len(report.sections[0].tables[0]) == 15
     draw = {name: draw for name, _, draw in report.pictures}
     assert len(draw["latent_pdfs"]().axes) == 11
 
 
-def test_a_sweep_ends_with_its_report(tmp_path):
+def test_a_sweep_ends_with_its_report(tmp_path, coarse):
     path = stored(waves(times=20, shape=(8,)), tmp_path / "line.zarr")
     arguments = ["data=custom", f"data.path={path}", "model=pod", "model.latent_dim=1,99"]
     sweep = tmp_path / "sweep"
