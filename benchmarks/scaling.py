@@ -42,7 +42,9 @@ def timed_operations(store, timed):
     timed("report", ["report", path], None)
     written("export", [path], ".nc", export, run)
     written("animate", [path], ".gif", animate, run)
-    forecaster = fitted("forecast", "forecast", [f"run={path}"], flowmodes.fit_forecaster, run)
+    # The shorter record has no room for the usual 16 steps in a row, so both get two.
+    words = [f"run={path}", "model.rollout=2"]
+    forecaster = fitted("forecast", "forecast", words, flowmodes.fit_forecaster, run, rollout=2)
     timed("Forecaster.predict", None, lambda: forecaster.predict(store, len(latents)))
     estimator = fitted("sense", "sense", [f"run={path}"], flowmodes.fit_estimator, run)
     signals = timed("Estimator.measure", None, lambda: estimator.measure(store))
