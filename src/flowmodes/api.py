@@ -16,7 +16,7 @@ from flowmodes.data.store import Sources
 from flowmodes.dynamics.forecast.fitted import Forecaster
 from flowmodes.dynamics.sense.fitted import Estimator
 from flowmodes.errors import FlowmodesError
-from flowmodes.jobs import run_job
+from flowmodes.jobs import is_distributed, run_job
 from flowmodes.models.decomposition import Decomposition
 from flowmodes.reporting.advice import nothing_learnt
 from flowmodes.runs import building, settling
@@ -92,7 +92,7 @@ def _configure(
 
 
 def _run(folder: RunFolder, config: Config, source: Sources | None, new: bool) -> Any:
-    if settling.ranks_of(settling.for_machine(config)) != (1, 1):
+    if is_distributed(config):
         raise FlowmodesError("For several devices use `flowmodes train`, or `build` and a Trainer.")
     run = cast(Finished, run_job(folder, config, source, new=new))
     run.dataset = source

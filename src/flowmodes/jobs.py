@@ -31,6 +31,14 @@ def resume_hint(path: Path, *arguments: str) -> Iterator[None]:
         raise
 
 
+def is_distributed(config: Config) -> bool:
+    if (config["trainer"]["devices"], config["trainer"]["num_nodes"]) == (1, 1):
+        return False
+    from flowmodes.runs import settling  # PyTorch takes seconds to import
+
+    return settling.ranks_of(settling.for_machine(config)) != (1, 1)
+
+
 def _write_report(run: "Finished") -> None:
     """An earlier report and its figures are drawn again, so that they show the new model."""
     if not (run.config["report"] or RunFolder(run.path).report.exists()):

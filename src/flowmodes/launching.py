@@ -21,7 +21,7 @@ from flowmodes.classes import foreign_code
 from flowmodes.config import Composer, overridden, parse_overrides, to_plain
 from flowmodes.errors import FlowmodesError
 from flowmodes.isolation import pool_settings, run_isolated
-from flowmodes.jobs import resume_hint, run_job
+from flowmodes.jobs import is_distributed, resume_hint, run_job
 from flowmodes.machine import cores, visible_gpus
 from flowmodes.quoting import quoted
 from flowmodes.reporting.scores import tensorboard_command
@@ -109,7 +109,7 @@ class Plan:
         folder = RunFolder(hydra.runtime.output_dir)
         config = self.job_config(to_plain(composed, self.config_dir, overridden(hydra)), hydra)
         if self.on_cluster and _task_number():
-            if _is_distributed(config):  # POD, say, leaves a job's further tasks idle
+            if is_distributed(config):  # POD, say, leaves a job's further tasks idle
                 self._run(folder, config)
             return None
         # A search may choose the same settings twice in one batch.
@@ -154,14 +154,6 @@ def _workers(launcher: DictConfig, jobs: int | None) -> int:
     return (jobs or 1) if launcher._target_.endswith("LocalLauncher") else 1
 
 
-def _is_distributed(config: Config) -> bool:
-    if (config["trainer"]["devices"], config["trainer"]["num_nodes"]) == (1, 1):
-        return False
-    from flowmodes.runs import settling  # PyTorch takes seconds to import
-
-    return settling.ranks_of(settling.for_machine(config)) != (1, 1)
-
-
 def _write_jobs(composer: Composer, main: DictConfig, grid: list[list[str]], plan: Plan) -> None:
     """Write every job's folder at the start, so that `resume` finds those that never ran."""
     new: dict[Any, Config] = {}
@@ -176,7 +168,7 @@ def _write_jobs(composer: Composer, main: DictConfig, grid: list[list[str]], pla
             others = [line for line in job if not re.match(r"\W*model\b", line)]
             shared = composer.loader.load_sweep_config(main, others).data
             config["data"] |= {key: shared[key] for key in ("val_fraction", "test_fraction")}
-        if not plan.on_cluster and _is_distributed(config):
+        if not plan.on_cluster and is_distributed(config):
             raise FlowmodesError(
                 "In a sweep, several devices for each job need hydra/launcher=slurm. "
                 "On one machine, hydra/launcher=joblib gives each GPU its own job."

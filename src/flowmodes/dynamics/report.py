@@ -11,15 +11,17 @@ from flowmodes.names import counted, model_name
 from flowmodes.plots.prediction import losses
 from flowmodes.reporting.page import Page, Picture, Section
 
+Metrics = dict[str, Any]
+
 MOST_CASES = 20
 
 
-def latents_of(metrics: dict[str, Any]) -> str:
+def latents_of(metrics: Metrics) -> str:
     """Such as `5 βVAE latents`."""
     return counted(metrics["run"]["active"], f"{model_name(metrics['run'])} latent")
 
 
-def shared_cautions(metrics: dict[str, Any]) -> list[str]:
+def shared_cautions(metrics: Metrics) -> list[str]:
     no_test = "The run has no test split, so these scores are from val, which also chose the model."
     unfamiliar = (
         "The val block is unlike the snapshots before it, so the record is too short to show all "

@@ -1,12 +1,11 @@
 """What a forecaster's scores mean, in the terminal and on its page."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from flowmodes.dynamics.forecast.fitted import Forecaster
-from flowmodes.dynamics.report import MOST_CASES, latents_of, shared_cautions, whole_page
+from flowmodes.dynamics.report import MOST_CASES, Metrics, latents_of, shared_cautions, whole_page
 from flowmodes.names import counted, is_pod
 from flowmodes.plots import prediction
 from flowmodes.reporting.page import Page, Picture, Section
@@ -14,8 +13,6 @@ from flowmodes.reporting.scores import format_results
 from flowmodes.reporting.sweep_summary import Rows
 from flowmodes.reporting.text import figure
 from flowmodes.runs.folder import RunFolder
-
-Metrics = dict[str, Any]
 
 SHOWN_LEADS = 5
 CLEARLY = 1.1  # horizons within this factor differ no more than those of two seeds

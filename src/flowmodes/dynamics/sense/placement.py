@@ -22,7 +22,7 @@ NOISE_FLOOR = 0.02
 # A point may lack this share of readings more than the most complete one, and still be chosen.
 MORE_GAPS = 0.02
 CANDIDATES = 4096  # the most points that are compared
-# Each sensor is moved this often, but many sensors less: no single one matters much then.
+# Each sensor is moved this often, unless that takes more updates: among many, no one matters much.
 SWEEPS, MOST_UPDATES = 2, 64
 
 

@@ -1,9 +1,8 @@
 """What an estimator's scores mean, in the terminal and on its page."""
 
 from functools import partial
-from typing import Any
 
-from flowmodes.dynamics.report import MOST_CASES, shared_cautions, whole_page
+from flowmodes.dynamics.report import MOST_CASES, Metrics, shared_cautions, whole_page
 from flowmodes.dynamics.sense.fitted import Estimator
 from flowmodes.names import counted
 from flowmodes.plots import prediction
@@ -12,8 +11,6 @@ from flowmodes.reporting.scores import format_results
 from flowmodes.reporting.sweep_summary import Rows
 from flowmodes.reporting.text import figure
 from flowmodes.runs.folder import RunFolder
-
-Metrics = dict[str, Any]
 
 MOST_VARIABLES, POOR, CLEARLY = 3, 50, 1
 

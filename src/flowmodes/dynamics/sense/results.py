@@ -10,7 +10,7 @@ import xarray as xr
 from torch import Tensor
 
 from flowmodes.data.datamodule import FlowDataModule
-from flowmodes.data.splits import TEST, VAL
+from flowmodes.data.splits import SPLITS, TEST
 from flowmodes.dynamics.fitted import save_results
 from flowmodes.dynamics.sense.model import SensorModel
 from flowmodes.metrics.cases import rows_by_case
@@ -56,16 +56,14 @@ def write_results(
         "linear": using(model.estimate_linearly, noisy),
         "without_noise": using(model.estimate, clean),
     }
-    found: Any = {name: {"E_k": {}, "E_k_pooled": {}} for name in methods}
-    for split_name, split in (("val", VAL), ("test", TEST)):
-        if split in (VAL, model.scored_split):
-            rows = model.ends(data, split)
-            errors = {
-                name: _errors(each, data, rows, model.piece) for name, each in methods.items()
-            }
+    blank = dict.fromkeys(("val", "test"))
+    found: Any = {name: {"E_k": dict(blank), "E_k_pooled": dict(blank)} for name in methods}
+    for split in ("val", "test") if model.scored_split == TEST else ("val",):
+        rows = model.ends(data, SPLITS[split])
+        errors = {name: _errors(each, data, rows, model.piece) for name, each in methods.items()}
         for name, scores in found.items():
             for key, value in both_energies(errors[name].by_row, energy[rows]).items():
-                scores[key][split_name] = value if split in timeline.split else None
+                scores[key][split] = value
 
     # `rows` and `errors` are now those of the scored split.
     metrics: Any = {"sensors": model.probes.described(), "noise": model.sensors.noise}
