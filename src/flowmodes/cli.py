@@ -5,6 +5,7 @@ import importlib
 import os
 import signal
 import sys
+import warnings
 from importlib.metadata import version
 
 from flowmodes.errors import FlowmodesError
@@ -68,5 +69,6 @@ def main() -> None:
     tune_process()
     # Redirected output on Windows is cp1252, which has no β.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"
     stop_on_signals()
     sys.exit(run(sys.argv[1:]))
