@@ -142,6 +142,11 @@ def test_a_reconstruction_gives_its_snapshots_score(volume):
     )
 
 
+def test_a_frame_spans_an_axis_that_it_does_not_name(pod):
+    [frame] = plots.reconstructions(pod, frame={"x": (0.19, 0.61)}).axes[0].patches
+    np.testing.assert_allclose(frame.get_bbox().extents, [0.2, 0, 0.6, 1])
+
+
 def test_correlation_is_that_of_train_and_val(vae):
     latents = vae.modes["latents"].values[vae.modes["split"].values < 2]
     shown = plots.correlation(vae).axes[0].images[0].get_array()
@@ -255,6 +260,7 @@ def test_bad_arguments_name_the_way_out(pod, volume, scattered, flow):
         (lambda: plots.ranked_modes([pod, volume], "u"), "one grid"),
         (lambda: plots.ranked_modes(volume, plane="t"), "one of"),
         (lambda: plots.reconstructions(pod, zoom={"x": (5, 6)}), "No x value"),
+        (lambda: plots.mean_flow(pod, zoom={"x": slice(0, 1)}), "two numbers"),
         (lambda: plots.latent_spectra(scattered), "evenly spaced"),
         (lambda: plots.ranked_modes(pod, limits=(1, 0)), "low, high"),
         (lambda: plots.ranked_modes(pod, colours="jet"), "cmap, limits"),

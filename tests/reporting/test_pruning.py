@@ -66,7 +66,7 @@ def test_tensorboard_and_exports_leave_out_or_mark_inactive_modes(pruned, tmp_pa
     images = EventAccumulator(str(pruned.path)).Reload().Tags()["images"]
     assert sorted(images) == ["modes/1", "modes/2"]
     with pytest.warns(UserWarning, match="inactive"):
-        export(pruned, tmp_path / "field.nc", modes=[3])
+        export(pruned, tmp_path / "field.nc", modes=3)
     saved = xr.load_dataset(export(pruned, tmp_path / "modes.nc"))
     assert saved["active"].values.tolist() == [True, True, False, False]
     assert "mean effect" in saved.attrs["comment"]

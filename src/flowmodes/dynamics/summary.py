@@ -11,7 +11,7 @@ import pandas as pd
 from flowmodes.names import counted
 from flowmodes.reporting.page import Page, Section
 from flowmodes.reporting.settings import telling_keys, varied_settings
-from flowmodes.reporting.sweep_summary import Rows, remarks
+from flowmodes.reporting.sweep_summary import Rows, add_seed_statistics, remarks, settings_table
 from flowmodes.reporting.text import aligned
 from flowmodes.runs.folder import RunFolder
 
@@ -34,9 +34,7 @@ def summary_table(
     jobs: Sequence[RunFolder], root: Path, settings: Sequence[dict[str, Any]] | None = None
 ) -> pd.DataFrame:
     """One row for each job. `attrs` names the `settings`, by default the swept ones, and scores."""
-    settings = settings or [job.config().get("job", {}).get("settings", {}) for job in jobs]
-    varied = pd.DataFrame(settings, index=range(len(jobs)), dtype=object)
-    varied = varied.rename(columns={"run": "source"})
+    varied = settings_table(jobs, settings).rename(columns={"run": "source"})
     status, metrics = [job.status() for job in jobs], [job.metrics() for job in jobs]
     found = [figures(m) if s == "finished" else {} for s, m in zip(status, metrics, strict=True)]
     scores = pd.DataFrame(found, index=varied.index, dtype=float)
@@ -44,12 +42,7 @@ def summary_table(
     table.insert(0, "run", [os.path.relpath(job.path, root) for job in jobs])
     for key, default in (("fit_seconds", None), ("error", "")):
         table[key] = [each.get(key, default) for each in metrics]
-    if "seed" in varied:
-        others = [varied[key].astype(str) for key in varied if key != "seed"]
-        for score in scores:
-            for statistic in ("mean", "std"):
-                over_seeds = table.groupby(others or [0] * len(jobs))[score]
-                table[f"{score}_{statistic}"] = over_seeds.transform(statistic)
+    add_seed_statistics(table, varied, scores)
     table.attrs = {"settings": list(varied), "scores": list(scores)}
     return table
 

@@ -80,7 +80,7 @@ def _correlation(tallies: list[Tally]) -> str:
         return "undefined: the snapshots are identical, so there are no modes to find"
     freedom = sum(np.maximum(tally.count - 1, 0).sum() for tally in tallies)
     variance = sum(tally.energy for tally in tallies) / freedom
-    return f"{max(-1, 1 - jumps / pairs / (2 * variance)):.2f} between successive snapshots"
+    return f"{max(-1, 1 - jumps / pairs / (2 * variance)):z.2f} between successive snapshots"
 
 
 def train_command(dataset: xr.Dataset, path: str | Path) -> str:

@@ -7,7 +7,6 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -24,7 +23,7 @@ from flowmodes.plots.style import (
     BLACK,
     BLUE,
     RED,
-    WIDTH,
+    in_even_rows,
     label,
     legend,
     line_style,
@@ -39,17 +38,6 @@ RESOLVED = 0.3  # the least correlation of successive snapshots in a time-resolv
 DECADES = 6  # of a spectrum, below its top
 MOST_SPECTRA = 24  # in a panel
 MOST_DOTS, MOST_PORTRAITS = 6000, 3
-
-
-def _grid(count: int, most: int, height: float, key: float) -> tuple[Figure, list[Axes]]:
-    """Panels in even rows of at most `most`, with `key` inches to spare on the right."""
-    rows = math.ceil(count / most)
-    columns = math.ceil(count / rows)
-    width = min(WIDTH, 2.3 * columns + 0.6 + key)
-    figure, grid = plain_subplots(rows, columns, height=height * rows + 0.4, width=width)
-    for axes in grid.flat[count:]:
-        axes.remove()
-    return figure, list(grid.flat[:count])
 
 
 def first_series(run: Results) -> np.ndarray:
@@ -130,7 +118,8 @@ def latent_spectra(run: Results, *, modes: Modes = None, segment: int | None = N
     names = [name for name in cases.parts if name in series]
     names = names[:: math.ceil(len(names) / MOST_SPECTRA)]
     units = literal(frequency_units(run.modes["time"]), 24)
-    figure, panels = _grid(len(numbers), 3 if len(numbers) < 10 else 4, 1.4, 1.3 * cases.several)
+    most, spare = 3 if len(numbers) < 10 else 4, (0.6 + 1.3 * cases.several, 0.4)
+    figure, panels = in_even_rows(len(numbers), most, (2.3, 1.4), spare)
     everything = []
     for index, axes in zip(np.array(numbers) - 1, panels, strict=True):
         own = [peaks[name][index] for name in names]
@@ -191,7 +180,7 @@ def portraits(
     # At random, since every n-th snapshot could fall on one phase of a cycle.
     shown = np.sort(np.random.default_rng(0).permutation(len(series))[:MOST_DOTS])
     style = {"c": colours[shown]} if by_case else {"c": time.values[shown], "cmap": ORDERED}
-    figure, panels = _grid(len(pairs), 3, 1.75, 1.3 if by_case else 0.6)
+    figure, panels = in_even_rows(len(pairs), 3, (2.3, 1.75), (1.9 if by_case else 1.2, 0.4))
     size = np.clip(4000 / len(shown), 1, 8)
     for pair, axes in zip(pairs, panels, strict=True):
         a, b = chosen_modes(pair, run)

@@ -43,7 +43,9 @@ class View:
     def zoomed(self, window: Window) -> "View":
         """The part within the given ranges."""
         for name in window:
-            one_of("Each axis of `zoom`", name, [str(axis.name) for axis in self.axes])
+            one_of("Each axis of `zoom` or `frame`", name, [str(axis.name) for axis in self.axes])
+            if (ends := np.asarray(window[name])).shape != (2,) or ends.dtype.kind not in "iuf":
+                raise FlowmodesError(f"Give the range of {name} as two numbers, such as (0, 2).")
         inside = []
         for axis in self.axes:
             low, high = sorted(window.get(str(axis.name), (-np.inf, np.inf)))

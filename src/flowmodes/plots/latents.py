@@ -23,9 +23,8 @@ from flowmodes.plots.style import (
     COLOURS,
     GREY,
     SEQUENTIAL,
-    WIDTH,
+    in_even_rows,
     legend,
-    plain_subplots,
     styled,
     wrapped,
 )
@@ -37,14 +36,9 @@ def _panels(
     runs: Mapping[str, Results], width: float, height: float, **shared: bool
 ) -> tuple[Figure, Iterator[tuple[str, Results, Axes]]]:
     """A figure with one panel for each run, at most four to a row."""
-    rows = math.ceil(len(runs) / 4)
-    columns = math.ceil(len(runs) / rows)
-    width = min(WIDTH, width * columns + 0.8)
     height += 0.12 * min(max(map(len, runs)) // 24, 3)  # for titles of several lines
-    figure, grid = plain_subplots(rows, columns, width=width, height=height * rows + 0.3, **shared)
-    for axes in grid.flat[len(runs) :]:
-        axes.remove()
-    return figure, zip(runs, runs.values(), grid.flat, strict=False)
+    figure, panels = in_even_rows(len(runs), 4, (width, height), (0.8, 0.3), **shared)
+    return figure, zip(runs, runs.values(), panels, strict=True)
 
 
 @styled()

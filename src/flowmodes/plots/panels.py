@@ -236,6 +236,6 @@ def draw_table(
     board = Board(table, variable, **options)
     view = board.painter.view
     if frame and view.up is not None:
-        (x0, x1), (y0, y1) = frame[str(view.across.name)], frame[str(view.up.name)]
+        (y0, y1), (x0, x1) = (axis.values[[0, -1]] for axis in view.zoomed(frame).axes)
         board.axes[0].add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, color=BLACK))
     return board.figure

@@ -72,14 +72,10 @@ def free_run(forecaster: Any) -> Figure:
     """Spectra and phase portraits of the leading latents, in a long free run and in truth."""
     metrics = _metrics(forecaster, "forecast")
     truth, free = (forecaster.scores[key].values.astype(float) for key in ("latents", "free_run"))
-    count, step, units = (
-        min(MOST_MODES, truth.shape[1]),
-        metrics["time_step"],
-        metrics["time_units"],
-    )
-    figure, (upper, lower) = subplots(
-        2, count, height=3.9, width=max(3.6, WIDTH * count / MOST_MODES)
-    )
+    count = min(MOST_MODES, truth.shape[1])
+    step, units = metrics["time_step"], metrics["time_units"]
+    width = max(3.6, WIDTH * count / MOST_MODES)
+    figure, (upper, lower) = subplots(2, count, height=3.9, width=width)
     segment = int(np.clip(len(truth) // 8, min(len(truth), 96), 2048))
     for name, series, colour in (("truth", truth, BLACK), ("free run", free, RED)):
         filled = np.where(np.isnan(series), np.nanmean(series, 0), series)

@@ -1,6 +1,7 @@
 """The look that all figures share. Nothing here changes matplotlib's global state for good."""
 
 import io
+import math
 import textwrap
 import warnings
 from collections.abc import Iterator
@@ -93,6 +94,19 @@ def plain_subplots(
     """Like `subplots`, and quicker, for a figure whose only extra is a key on the right."""
     figure = StyledFigure((width, height), layout=Margins())
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def in_even_rows(
+    count: int, most: int, panel: tuple[float, float], spare: tuple[float, float], **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """Panels, at most `most` to a row. `panel` and `spare` are widths and heights in inches."""
+    rows = math.ceil(count / most)
+    columns = math.ceil(count / rows)
+    width, height = min(WIDTH, panel[0] * columns + spare[0]), panel[1] * rows + spare[1]
+    figure, grid = plain_subplots(rows, columns, width=width, height=height, **options)
+    for axes in grid.flat[count:]:
+        axes.remove()
+    return figure, list(grid.flat[:count])
 
 
 def _power_of_ten(value: float, _: object = None) -> str:

@@ -112,7 +112,7 @@ def export(
     run: Run,
     out: str | Path,
     *,
-    modes: Sequence[int] = (),
+    modes: int | Sequence[int] = (),
     snapshot: int = 0,
     overwrite: bool = False,
 ) -> Path:
@@ -120,13 +120,13 @@ def export(
 
     The format follows from the name of `out`.
     """
-    suffix = Path(out).suffix.lower()
+    suffix, numbers = Path(out).suffix.lower(), np.ravel(modes).tolist()
     if suffix not in WRITERS:
         raise FlowmodesError(f"--out must end in one of {', '.join(WRITERS)}; not {out}.")
-    if modes and suffix == ".csv":
+    if numbers and suffix == ".csv":
         raise FlowmodesError("A CSV file holds the latents. For a mode's field use .nc or .vtk.")
     target = checked_target(out, overwrite, run)
-    results = mode_field(run, modes, snapshot) if modes else _results(run)
+    results = mode_field(run, numbers, snapshot) if numbers else _results(run)
     with atomic(target) as draft:
         WRITERS[suffix](results, draft, run.layout)
     return target

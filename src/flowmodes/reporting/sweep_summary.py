@@ -4,7 +4,8 @@ import os
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +59,28 @@ def _pod_on_test(jobs: Sequence[RunFolder]) -> list[float]:
     return max((each.get("pod_E_k_leading_test", []) for each in scored), key=len, default=[])
 
 
+def settings_table(
+    jobs: Sequence[RunFolder], settings: Sequence[dict[str, Any]] | None
+) -> pd.DataFrame:
+    """Each job's `settings`, by default those that were swept."""
+    settings = settings or [job.config().get("job", {}).get("settings", {}) for job in jobs]
+    return pd.DataFrame(settings, index=range(len(jobs)), dtype=object)
+
+
+def add_seed_statistics(table: pd.DataFrame, varied: pd.DataFrame, scores: Iterable[str]) -> None:
+    """Each score's mean and standard deviation over the jobs that differ only in their seed."""
+    if "seed" in varied:
+        others = [varied[key].astype(str) for key in varied if key != "seed"]
+        groups = table.groupby(others or np.zeros(len(table)))
+        for score, statistic in product(scores, ("mean", "std")):
+            table[f"{score}_{statistic}"] = groups[score].transform(statistic).astype(float)
+
+
 def summary_table(
     jobs: Sequence[RunFolder], root: Path, settings: Sequence[dict[str, Any]] | None = None
 ) -> pd.DataFrame:
     """One row for each job. `settings`, by default the swept ones, are named in `attrs`."""
-    settings = settings or [job.config().get("job", {}).get("settings", {}) for job in jobs]
-    varied = pd.DataFrame(settings, index=range(len(jobs)), dtype=object)
+    varied = settings_table(jobs, settings)
     figures = pd.DataFrame(map(_figures, jobs)).reindex(
         columns=["status", *TYPES, "fit_seconds", "advice", "error"]
     )
@@ -72,13 +89,7 @@ def summary_table(
     det = table["det_R_active"].mask(table["active"].fillna(0) == 1, 0).where(table["error"] == "")
     front = pareto_front(np.column_stack([table[f"E_k_{judged_split(table)}"], det]))
     table.insert(len(table.columns) - 2, "pareto", front)
-    if "seed" in varied:
-        groups = table.groupby(
-            [varied[key].astype(str) for key in varied if key != "seed"] or np.zeros(len(jobs))
-        )
-        for score in [*OVER_SEEDS, "det_R"]:
-            for statistic in ("mean", "std"):
-                table[f"{score}_{statistic}"] = groups[score].transform(statistic).astype(float)
+    add_seed_statistics(table, varied, [*OVER_SEEDS, "det_R"])
     table.attrs = {"settings": list(varied), "pod_on_test": _pod_on_test(jobs)}
     return table
 
