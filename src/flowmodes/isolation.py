@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from flowmodes.errors import FlowmodesError, Interrupted
 from flowmodes.jobs import run_job
-from flowmodes.machine import exit_with, stop_on_signals
+from flowmodes.machine import exit_with, stop_on_signals, tune_process
 from flowmodes.runs.folder import RunFolder
 from flowmodes.runs.sweep_folder import SweepFolder
 from flowmodes.settings import Config
@@ -27,6 +27,7 @@ def _start_worker(owner: int) -> None:
     """Set up one of joblib's workers. It leaves Ctrl-C to the sweep, and does not outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     exit_with(owner)
+    tune_process()
     # A spawned job would be told to use joblib's start method, which it does not know.
     multiprocessing.set_start_method("spawn", force=True)
 
@@ -52,6 +53,7 @@ def _child(folder: RunFolder, config: Config, sweep: SweepFolder, parent: int) -
     try:
         stop_on_signals()
         exit_with(parent)
+        tune_process()  # a spawned process starts without its parent's tuning
         with _own_gpu(sweep):
             run_job(folder, config, sweep=sweep)
     except Interrupted as stop:

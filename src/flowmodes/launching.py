@@ -22,7 +22,7 @@ from flowmodes.config import Composer, overridden, parse_overrides, to_plain
 from flowmodes.errors import FlowmodesError
 from flowmodes.isolation import pool_settings, run_isolated
 from flowmodes.jobs import is_distributed, resume_hint, run_job
-from flowmodes.machine import cores, visible_gpus
+from flowmodes.machine import cores, tune_process, visible_gpus
 from flowmodes.quoting import quoted
 from flowmodes.reporting.scores import tensorboard_command
 from flowmodes.runs.folder import RunFolder
@@ -108,10 +108,12 @@ class Plan:
         hydra = HydraConfig.get()
         folder = RunFolder(hydra.runtime.output_dir)
         config = self.job_config(to_plain(composed, self.config_dir, overridden(hydra)), hydra)
-        if self.on_cluster and _task_number():
-            if is_distributed(config):  # POD, say, leaves a job's further tasks idle
-                self._run(folder, config)
-            return None
+        if self.on_cluster:
+            tune_process()
+            if _task_number():
+                if is_distributed(config):  # POD, say, leaves a job's further tasks idle
+                    self._run(folder, config)
+                return None
         # A search may choose the same settings twice in one batch.
         turn = FileLock(self.sweep.cache / f"{folder.path.name}.lock")
         with turn if self.searching and not self.on_cluster else nullcontext():
