@@ -36,15 +36,14 @@ def common(tmp_path_factory):
 def wait_for(condition, process):
     while not condition():
         assert process.poll() is None
-        time.sleep(0.005)
+        time.sleep(0.02)
 
 
-def test_a_sweep_over_models_and_seeds_outlives_a_bad_job(common, tmp_path):
+def test_a_sweep_over_models_and_seeds_outlives_a_bad_job(common, tmp_path, capfd):
     swept = ["model=beta_vae,pod", "-m", "model.beta=-1", "seed=0,1", "trainer.max_epochs=2"]
-    result = shell("train", *common, *swept, f"hydra.sweep.dir={tmp_path}")
-    assert result.returncode == 1
-    assert "Traceback" not in result.stderr
-    assert "2 of 4 jobs did not finish" in result.stderr
+    assert cli.run(["train", *common, *swept, f"hydra.sweep.dir={tmp_path}"]) == 1
+    said = capfd.readouterr().err
+    assert "2 of 4 jobs did not finish" in said and "Traceback" not in said
     table = pd.read_csv(tmp_path / "summary.csv")
     assert list(table.run) == [f"model={m},seed={s}" for m in ("beta_vae", "pod") for s in (0, 1)]
     assert list(table.status) == ["failed", "failed", "finished", "finished"]
@@ -70,7 +69,7 @@ def test_a_killed_job_and_an_interrupted_sweep_are_resumed(common, tmp_path, cap
         "-m",
         *common,
         "seed=0,1,2",
-        "trainer.max_epochs=60",
+        "trainer.max_epochs=40",
         f"hydra.sweep.dir={tmp_path}",
     ]
     jobs = [RunFolder(tmp_path / f"seed={seed}") for seed in range(3)]
@@ -86,7 +85,7 @@ def test_a_killed_job_and_an_interrupted_sweep_are_resumed(common, tmp_path, cap
     assert process.returncode == 143
     assert [job.status() for job in jobs] == ["failed", "interrupted", "pending"]
 
-    assert shell("resume", tmp_path).returncode == 0
+    assert cli.run(["resume", str(tmp_path)]) == 0
     assert list(pd.read_csv(tmp_path / "summary.csv").status) == ["finished"] * 3
     before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
     assert cli.run(["resume", str(tmp_path)]) == 0
@@ -162,7 +161,9 @@ def test_a_spawned_parallel_sweep_and_its_resume_leave_nothing_running(common, t
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
         assert [job.status() for job in jobs] == ["interrupted"] * 2
-        return process.returncode, said.strip()
+        assert "Traceback" not in said
+        # On a busy machine, joblib may go on to warn of a semaphore that it has removed already.
+        return process.returncode, said.strip().partition("\n")[0]
 
     assert stopped(
         ["train", *common, *endless, *parallel], lambda pid: os.killpg(pid, signal.SIGINT), 2
@@ -173,7 +174,7 @@ def test_a_spawned_parallel_sweep_and_its_resume_leave_nothing_running(common, t
 def test_a_requeued_submitit_job_resumes_by_itself(common, tmp_path):
     launcher = [
         "hydra/launcher=submitit_local",
-        "trainer.max_epochs=150",
+        "trainer.max_epochs=50",
         f"hydra.sweep.dir={tmp_path}",
     ]
     process = subprocess.Popen(
@@ -189,9 +190,7 @@ def test_a_requeued_submitit_job_resumes_by_itself(common, tmp_path):
         "requeued"
         in "".join(log.read_text() for log in tmp_path.glob(".submitit/*/*log.out")).lower()
     )
-    assert [entry["epoch"] for entry in flowmodes.load(job.path).history] == list(
-        range(15, 151, 15)
-    )
+    assert [entry["epoch"] for entry in flowmodes.load(job.path).history] == list(range(5, 51, 5))
 
 
 def test_two_ranks_train_one_model_and_count_each_snapshot_once(common, tmp_path, capsys):

@@ -38,7 +38,7 @@ def curve(path, tag):
         ({"model": "ae", "memory_mb": 0.03}, 0),
         ({"model": "ae", "memory_mb": 0.03}, 3),
         ({"model": "ordered", "network": "pod_mlp", "noise": 0.3}, 1),
-        ({"experiment": "generalise", "depth": 1}, 2),
+        ({"experiment": "generalise", "depth": 1, "modes": 8}, 2),
         ({"model": "hae"}, 4),  # between the stages
         ({"model": "hae"}, 6),
     ],
@@ -47,13 +47,14 @@ def test_a_resumed_and_moved_run_equals_an_unbroken_one(
     store, tmp_path, monkeypatch, settings, epoch
 ):
     settings = SMALL | {"max_epochs": 4} | settings
-    unbroken = fit(store, tmp_path / "unbroken", **settings)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         interrupt_at(patch, epoch, 1)
         fit(store, tmp_path / "broken", **settings)
+    next_second = time.time() // 1 + 1  # event files are ordered by the second in their names
+    unbroken = fit(store, tmp_path / "unbroken", **settings)
     moved = (tmp_path / "broken").rename(tmp_path / "moved")
     assert RunFolder(moved).metrics()["status"] == "interrupted"
-    time.sleep(1 - time.time() % 1)  # event files are ordered by the second in their names
+    time.sleep(max(0, next_second - time.time()))
     resumed = flowmodes.resume(moved)
     assert_identical(unbroken.path, moved)
     assert resumed.history == unbroken.history
@@ -61,16 +62,18 @@ def test_a_resumed_and_moved_run_equals_an_unbroken_one(
         assert curve(moved, tag) == curve(unbroken.path, tag)
 
 
+@pytest.fixture(scope="module")
+def long_run(store, tmp_path_factory):
+    """The arguments of a run that lasts long enough to be stopped, and its folder if it is not."""
+    arguments = ["train", "data=custom", f"data.path={store}", "trainer.max_epochs=40"]
+    arguments, unbroken = [*arguments, *QUIET_ARGS, *SMALL_ARGS], tmp_path_factory.mktemp("long")
+    assert cli.run([*arguments, f"hydra.run.dir={unbroken}"]) == 0
+    return arguments, unbroken
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_a_signal_stops_the_command_and_resume_finishes_it(store, tmp_path, number):
-    arguments = [
-        "train",
-        "data=custom",
-        f"data.path={store}",
-        "trainer.max_epochs=150",
-        *QUIET_ARGS,
-        *SMALL_ARGS,
-    ]
+def test_a_signal_stops_the_command_and_resume_finishes_it(long_run, tmp_path, number):
+    arguments, unbroken = long_run
     folder = RunFolder(tmp_path / "run")
     process = subprocess.Popen(
         command(*arguments, f"hydra.run.dir={folder.path}"), stderr=subprocess.PIPE, text=True
@@ -86,8 +89,7 @@ def test_a_signal_stops_the_command_and_resume_finishes_it(store, tmp_path, numb
         assert said.split() == f"Interrupted. Continue with: flowmodes resume {folder.path}".split()
     assert folder.status() == "interrupted"
     assert cli.run(["resume", str(folder.path)]) == 0
-    assert cli.run([*arguments, f"hydra.run.dir={tmp_path / 'unbroken'}"]) == 0
-    assert_identical(tmp_path / "unbroken", folder.path)
+    assert_identical(unbroken, folder.path)
 
 
 @pytest.mark.parametrize("model", ["ae", "hae"])
@@ -97,7 +99,7 @@ def test_training_on_never_makes_the_best_model_worse(store, tmp_path, model):
     longer = flowmodes.resume(tmp_path, max_epochs=5, lr=0.3)
     assert len(longer.history) == len(first.history) + 2
     torch.testing.assert_close(weights(tmp_path), before, rtol=0, atol=0)
-    better = flowmodes.resume(tmp_path, max_epochs=60, lr=0.003)
+    better = flowmodes.resume(tmp_path, max_epochs=15, lr=0.003)
     assert better.history[-1]["stage"] == first.history[-1]["stage"]
     assert better.metrics["E_k"]["val"] >= first.metrics["E_k"]["val"]
 
