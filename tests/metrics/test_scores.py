@@ -13,7 +13,7 @@ from flowmodes.metrics.independence import (
     largest_maximal_correlation,
 )
 from flowmodes.metrics.ranking import greedy_ranking
-from flowmodes.metrics.scoring import rank_latents
+from flowmodes.metrics.scoring import Scorer, rank_latents
 
 
 def test_e_k_is_a_mean_of_ratios_without_the_quiet_samples():
@@ -89,7 +89,7 @@ def test_a_sample_ranks_the_latents_but_close_calls_and_scores_are_exact(seed):
         decoded.append(len(z))
         return z * torch.isin(torch.arange(10), torch.tensor(keep))
 
-    order, scores = rank_latents(decode, lambda: x.split(500), x, None)
+    order, scores = rank_latents(Scorer(decode, lambda: x.split(500)), x, None)
     shares = 100 * (x**2 / (x**2).sum(1, keepdim=True)).mean(0)
     assert scores == pytest.approx(shares[order].cumsum(0).tolist(), abs=1e-3)
     assert scores == pytest.approx(shares.sort(descending=True)[0].cumsum(0).tolist(), abs=0.2)
@@ -115,11 +115,6 @@ def test_chance_gives_two_latents_of_five_samples_a_det_r_of_75():
 
 def test_an_inactive_latent_ranks_last_even_if_the_others_do_harm():
     latents, x = torch.tensor([[0.0, 3.0]]), torch.ones(1, 1)
-    order, scores = rank_latents(
-        lambda z, keep: z[:, keep].sum(1, keepdim=True),
-        lambda: [x],
-        latents,
-        None,
-        latents[0] != 0,
-    )
+    scorer = Scorer(lambda z, keep: z[:, keep].sum(1, keepdim=True), lambda: [x])
+    order, scores = rank_latents(scorer, latents, None, latents[0] != 0)
     assert (order, scores) == ([1, 0], [-300, -300])

@@ -94,3 +94,23 @@ def test_large_linear_layers_have_the_usual_outputs_and_gradients(rows, inputs, 
         for y in (linear(*given), functional.linear(*(each.double() for each in given)).float())
     )
     torch.testing.assert_close(ours, usual, rtol=1e-4, atol=2e-3)
+
+
+@given(
+    st.lists(st.tuples(st.integers(2, 9), st.booleans()), min_size=1, max_size=3),
+    st.integers(1, 2),
+    st.booleans(),
+)
+def test_the_folded_decoder_has_the_errors_of_the_rebuilt_fields(axes, channels, solids):
+    torch.manual_seed(0)
+    size, periodic = zip(*axes, strict=True)
+    shape = channels, *size
+    network = Compact(shape, periodic, 2, 2, cells=7, channels=3, modes=5, width=4, depth=1)
+    for parameter in network.requires_grad_(False).parameters():
+        parameter.normal_()
+    mask = (torch.rand(shape) > 0.4 * solids).float()
+    x, latents = torch.randn(4, *shape) * mask, torch.randn(4, 2)
+    expected = ((x - network.decode(latents)) * mask).square().flatten(1).sum(1)
+    folded, network.core_only = network.folded(mask if solids else None), True
+    found = folded.error(folded.terms(x), network.decode(latents))
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)

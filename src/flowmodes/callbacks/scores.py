@@ -14,7 +14,7 @@ from flowmodes.checks import whole_number
 from flowmodes.data.layout import Layout
 from flowmodes.data.samples import spread_evenly
 from flowmodes.metrics.independence import correlation_determinant
-from flowmodes.metrics.scoring import rank_latents
+from flowmodes.metrics.scoring import Scorer, rank_latents
 
 MAX_PICTURES = 10
 PICTURE_SAMPLES = 12  # over which a mode's effect is averaged
@@ -75,13 +75,15 @@ class Scores(Callback):
         if self._ranking_is_due(trainer, module):
             with module.shortcut() as shortened:
                 subset = shortened(torch.cat(self._subset)).split(self._batch_size)
-                chosen, decode = torch.cat([module.encode(x) for x in subset]), module.batch_decoder
-                order, ranked = rank_latents(decode, lambda: subset, chosen, module.order, active)
+                chosen = torch.cat([module.encode(x) for x in subset])
+                scorer = Scorer(module.batch_decoder, lambda: subset)
+                order, ranked = rank_latents(scorer, chosen, module.order, active)
             # Straight to the loggers: `log` costs more than the ranking does.
             step = max(0, trainer.global_step - 1)
             curves = {f"val/E_k_ranked/{q}": value for q, value in enumerate(ranked, start=1)}
             for logger in trainer.loggers:
                 logger.log_metrics(curves, step)
+            trainer.callback_metrics.update({k: torch.tensor(v) for k, v in curves.items()})
             # Not before pruning ends, or a pruned latent's last picture would stay on show.
             if self.images and module.warmed_up and isinstance(trainer.logger, TensorBoardLogger):
                 shown = [latent for latent in order if active[latent]]

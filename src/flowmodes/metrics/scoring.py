@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -21,6 +22,20 @@ EFFECT_VALUES = 2**19  # decoded at a time
 SAMPLE_VALUES, FIRST_DECODINGS = 2**23, 1024
 
 
+def _squared_distance(x: Tensor, decoded: Tensor) -> Tensor:
+    return sum_of_squares(x - decoded)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Samples, and a decoder to compare them with, in whatever form makes that cheapest."""
+
+    decode: Decode
+    pieces: Pieces
+    energy: Callable[[Tensor], Tensor] = sum_of_squares
+    error: Callable[[Tensor, Tensor], Tensor] = _squared_distance
+
+
 def _held_sample(pieces: Pieces, count: int) -> tuple[Tensor, Tensor, int]:
     """Some of the `count` samples in a random order, their numbers, and the size of a piece."""
     start, size = 0, 1
@@ -38,11 +53,7 @@ def _held_sample(pieces: Pieces, count: int) -> tuple[Tensor, Tensor, int]:
 
 @torch.no_grad()
 def rank_latents(
-    decode: Decode,
-    pieces: Pieces,
-    latents: Tensor,
-    order: list[int] | None,
-    active: Tensor | None = None,
+    scorer: Scorer, latents: Tensor, order: list[int] | None, active: Tensor | None = None
 ) -> tuple[list[int], list[float]]:
     """The order of the latents, and E_k with the first 1, 2, ... of them.
 
@@ -55,15 +66,14 @@ def rank_latents(
 
     def score(subsets: list[list[int]]) -> list[float]:
         if new := [each for each in subsets if frozenset(each) not in exact]:
-            exact.update(
-                zip(map(frozenset, new), energies(decode, pieces, latents, new), strict=True)
-            )
+            exact.update(zip(map(frozenset, new), energies(scorer, latents, new), strict=True))
         return [exact[frozenset(each)] for each in subsets]
 
     def choose(subsets: list[list[int]]) -> int:
         def shares(places: list[int], part: slice) -> np.ndarray:
             chosen = [subsets[i] for i in places]
-            sums = _sums(decode, lambda: held[part].split(size), latents[rows[part]], chosen)
+            some = replace(scorer, pieces=lambda: held[part].split(size))
+            sums = _sums(some, latents[rows[part]], chosen)
             return 100 * (1 - sums[1:, used[part]] / sums[0, used[part]])
 
         first = max(FEWEST, 2 * FIRST_DECODINGS // (len(free) * (len(free) + 1)))
@@ -73,35 +83,31 @@ def rank_latents(
         return left[int(np.argmax(score([subsets[i] for i in left])))]
 
     if len(free) > 1:
-        held, rows, size = _held_sample(pieces, len(latents))
-        used = counted(torch.cat([sum_of_squares(x) for x in held.split(size)]).cpu().numpy())
+        held, rows, size = _held_sample(scorer.pieces, len(latents))
+        used = counted(torch.cat([scorer.energy(x) for x in held.split(size)]).cpu().numpy())
     order = greedy_ranking(choose, free) + [i for i in everyone if i not in free]
     return order, score([order[: q + 1] for q in range(len(order))])
 
 
-def _sums(
-    decode: Decode, pieces: Pieces, latents: Tensor, subsets: Sequence[Sequence[int]]
-) -> np.ndarray:
+def _sums(scorer: Scorer, latents: Tensor, subsets: Sequence[Sequence[int]]) -> np.ndarray:
     """(1 + subset, sample): the energy, then the squared error with each subset of the latents."""
     adds = latents.any(0).tolist()  # a latent that is always zero changes nothing
     distinct = [tuple(i for i in keep if adds[i]) for keep in subsets]
     sums, start = latents.new_empty(1 + len(subsets), len(latents)), 0
-    for piece in pieces():
+    for piece in scorer.pieces():
         x, z = piece.to(latents.device), latents[start : start + len(piece)]
-        errors = {keep: sum_of_squares(x - decode(z, list(keep))) for keep in set(distinct)}
+        errors = {keep: scorer.error(x, scorer.decode(z, list(keep))) for keep in set(distinct)}
         sums[:, start : start + len(x)] = torch.stack(
-            [sum_of_squares(x), *(errors[k] for k in distinct)]
+            [scorer.energy(x), *(errors[k] for k in distinct)]
         )
         start += len(piece)
     return np.asarray(sums.cpu())
 
 
 @torch.no_grad()
-def energies(
-    decode: Decode, pieces: Pieces, latents: Tensor, subsets: Sequence[Sequence[int]]
-) -> list[float]:
+def energies(scorer: Scorer, latents: Tensor, subsets: Sequence[Sequence[int]]) -> list[float]:
     """E_k with each subset of the latents, from one pass over the samples."""
-    energy, *by_subset = _sums(decode, pieces, latents, subsets)
+    energy, *by_subset = _sums(scorer, latents, subsets)
     return [energy_percent(error, energy) for error in by_subset]
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,11 +15,12 @@ from flowmodes.classes import Factory
 from flowmodes.data.coefficients import Coefficients, CoefficientsFirst
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.loaders import Loaders
+from flowmodes.data.samples import PIECE_VALUES
 from flowmodes.data.scaling import Scaling
 from flowmodes.data.splits import TRAIN, VAL
 from flowmodes.errors import FlowmodesError
 from flowmodes.linear.projection import project
-from flowmodes.metrics.scoring import Decode, Pieces, mean_effects
+from flowmodes.metrics.scoring import Decode, Scorer, mean_effects
 from flowmodes.models.decomposition import only
 from flowmodes.models.trained import TrainedModel
 from flowmodes.training.guards import Guards, surrogate_weight, surrogates
@@ -233,16 +235,21 @@ class Autoencoder(TrainedModel):
         return self.network.coefficients(samples.nan_to_num(0) if self.gaps else samples)
 
     @contextmanager
-    def shortcut(self) -> Iterator[Callable[[Tensor], Tensor]]:
-        """While a core trains alone, work on coefficients. Yields what turns a batch into them."""
-        networks: list[Any] = list(self.networks) if self._core_trains_alone else []
+    def _cores_only(self, on: bool = True) -> Iterator[None]:
+        networks: list[Any] = list(self.networks) if on else []
         for network in networks:
             network.core_only = True
         try:
-            yield lambda batch: self._for_core(batch) if networks and batch.ndim > 2 else batch
+            yield
         finally:
             for network in networks:
                 network.core_only = False
+
+    @contextmanager
+    def shortcut(self) -> Iterator[Callable[[Tensor], Tensor]]:
+        """While a core trains alone, work on coefficients. Yields what turns a batch into them."""
+        with self._cores_only(alone := self._core_trains_alone):
+            yield lambda batch: self._for_core(batch) if alone and batch.ndim > 2 else batch
 
     def training_step(self, batch: Tensor, index: int) -> Tensor:
         network, batch = self.network, self.as_batch(batch)
@@ -286,8 +293,24 @@ class Autoencoder(TrainedModel):
         # A CNN's activations are far larger than its input.
         return data.val_dataloader().size if self.basis is None else None
 
-    def scoring(self, data: FlowDataModule, rows: np.ndarray) -> tuple[Decode, Pieces]:
-        # Coefficients give the full field's E_k, unless values are missing from it.
-        if self.basis is None or data.samples.gaps:
-            return super().scoring(data, rows)
-        return self.decode_batch, lambda: self.loaders(data).samples.pieces(rows)
+    def scoring(self, data: FlowDataModule, rows: np.ndarray) -> Scorer:
+        plain = super().scoring(data, rows)
+        if data.samples.gaps:  # the short forms would take missing values for zeros
+            return plain
+        if self.basis is not None:
+            return Scorer(self.decode_batch, lambda: self.loaders(data).samples.pieces(rows))
+        if not hasattr(self.network, "folded") or self.stages > 1:
+            return plain
+        folded = self.network.folded(self.mask)
+        # As many as keep the hidden units in the processor's cache, and the fields in memory.
+        size = min(max(64, PIECE_VALUES // 8 // folded.size), 8 * data.val_dataloader().size)
+
+        def decode(latents: Tensor, keep: Sequence[int]) -> Tensor:
+            with self._cores_only():
+                return self.decode_batch(latents, keep)
+
+        def pieces() -> Iterator[Tensor]:
+            return (folded.terms(x.to(self.device)).cpu() for x in data.samples.pieces(rows, size))
+
+        kept = pieces if data.streams else cache(lambda: list(pieces()))
+        return Scorer(decode, kept, folded.energy, folded.error)

@@ -24,7 +24,7 @@ from flowmodes.errors import FlowmodesError
 from flowmodes.formats import checkpoints
 from flowmodes.formats.upgrade import FORMAT_VERSION, MODEL_SETTINGS
 from flowmodes.metrics.energy import energy_percent, sum_of_squares
-from flowmodes.metrics.scoring import Decode, Pieces, mean_effects, rank_latents
+from flowmodes.metrics.scoring import Scorer, mean_effects, rank_latents
 from flowmodes.settings import Config
 from flowmodes.training.guards import Guards
 
@@ -112,9 +112,9 @@ class Decomposition(pl.LightningModule):
         """(sample, q): the squared error with the first q + 1 latents, if that spares `rank`."""
         return None
 
-    def scoring(self, data: FlowDataModule, rows: np.ndarray) -> tuple[Decode, Pieces]:
-        """The cheapest decoder with exact errors on these rows, and what to compare it with."""
-        return self.decode, lambda: data.samples.pieces(rows, self.piece_size(data))
+    def scoring(self, data: FlowDataModule, rows: np.ndarray) -> Scorer:
+        """The cheapest way to exact errors on these rows."""
+        return Scorer(self.decode, lambda: data.samples.pieces(rows, self.piece_size(data)))
 
     @property
     def order(self) -> list[int] | None:
@@ -127,7 +127,7 @@ class Decomposition(pl.LightningModule):
         self, data: FlowDataModule, rows: np.ndarray, latents: Tensor
     ) -> tuple[list[int], list[float]]:
         """The order of the latents on these rows, and E_k with the first 1, 2, ... of them."""
-        return rank_latents(*self.scoring(data, rows), latents, self.order, self.active(latents))
+        return rank_latents(self.scoring(data, rows), latents, self.order, self.active(latents))
 
     def as_batch(self, batch: Tensor) -> Tensor:
         """Samples in the form in which the model computes its loss. A DataLoader may wrap them."""

@@ -21,7 +21,7 @@ from flowmodes.linear.gappy import fill_gaps, gappy_modes
 from flowmodes.linear.pod import Blocks, Pod, fix_signs, pod_of_blocks
 from flowmodes.linear.projection import project
 from flowmodes.linear.refit import Profiles, Refit
-from flowmodes.metrics.scoring import rank_latents
+from flowmodes.metrics.scoring import Scorer, rank_latents
 from flowmodes.models.decomposition import Findings, only
 from flowmodes.models.linear import LinearModel
 from flowmodes.models.pod import require_rank
@@ -167,9 +167,8 @@ class IcaModel(LinearModel):
         spread = np.sqrt(pod.energies[:count])
         sources = short[:, :-1] @ torch.from_numpy(rotation / spread).float().T
         mixing = torch.from_numpy(np.pad(rotation * spread, [(0, 0), (0, 1)])).float()
-        return rank_latents(lambda z, keep: only(z, keep) @ mixing, lambda: [short], sources, None)[
-            0
-        ]
+        scorer = Scorer(lambda z, keep: only(z, keep) @ mixing, lambda: [short])
+        return rank_latents(scorer, sources, None)[0]
 
     def fit(self, data: FlowDataModule) -> None:
         generator = np.random.default_rng(self.seed)

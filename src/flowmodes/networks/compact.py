@@ -12,6 +12,7 @@ from flowmodes.data.samples import PIECE_VALUES
 from flowmodes.linear.pod import Blocks, pod_of_blocks
 from flowmodes.linear.projection import with_remainder
 from flowmodes.networks.dense import DensePair
+from flowmodes.networks.folded import FoldedDecoder
 from flowmodes.networks.layers import Patches, SameConv
 from flowmodes.networks.operations import linear
 
@@ -39,6 +40,11 @@ class Projection(nn.Module):
 
     def set(self, matrix: Tensor) -> None:
         self.weight.data.copy_(matrix / self.gain)
+
+    @property
+    def images(self) -> Tensor:
+        """(input, output): what becomes of each unit vector."""
+        return self.weight.T * self.gain
 
     def forward(self, x: Tensor) -> Tensor:
         # The gain goes on the smaller side.
@@ -157,3 +163,9 @@ class Compact(nn.Module):
         features = self.scatter(self.dense.decode(latents))
         features = self.decoder_conv(features.view(-1, *self.patches.cells, self.channels))
         return self.patches.join(self.up(features / self.scale))
+
+    @torch.no_grad()
+    def folded(self, mask: Tensor | None) -> FoldedDecoder:
+        maps = (self.scatter.images * self.scale).reshape(-1, *self.patches.cells, self.channels)
+        conv, up = self.decoder_conv, self.up.images / self.scale
+        return FoldedDecoder(maps, conv.spatial, conv.pointwise.images, up, self.patches, mask)

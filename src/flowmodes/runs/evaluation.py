@@ -99,7 +99,7 @@ class _Pass:
         else:
             ranking, ranked = model.rank(data, seen, latents[seen].to(model.device))
             prefixes = [ranking[: q + 1] for q in range(len(ranking))]
-            later = energies(*model.scoring(data, test), latents[test].to(model.device), prefixes)
+            later = energies(model.scoring(data, test), latents[test].to(model.device), prefixes)
         return Scored(model, latents, self.found[model, "error"].numpy(), ranking, ranked, later)
 
 

@@ -39,14 +39,15 @@ class History(Callback):
         self._sum.add_(outputs.get("loss", 0), alpha=trainer.accumulate_grad_batches)
         self._batches += 1
 
-    def _log_loss(self, trainer: Trainer, module: Any) -> float:
+    def _log_loss(self, trainer: Trainer) -> float:
         loss = _finite(trainer.strategy.reduce(self._sum / max(self._batches, 1)), trainer)
-        module.log("train/loss", loss, logger=False)
+        # For callbacks that watch it. `log` would cost a short epoch a tenth of its time.
+        trainer.callback_metrics["train/loss"] = torch.tensor(loss)
         return loss
 
     def on_validation_epoch_end(self, trainer: Trainer, module: Any) -> None:
         if is_validating_in_fit(trainer):
-            self._loss = self._log_loss(trainer, module)
+            self._loss = self._log_loss(trainer)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         if is_validating_in_fit(trainer):
@@ -58,7 +59,7 @@ class History(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         # Straight to the loggers: `log` would get there only after this epoch's checkpoint.
-        loss = self._log_loss(trainer, module)
+        loss = self._log_loss(trainer)
         for logger in trainer.loggers if self._batches else []:
             logger.log_metrics({"train/loss": loss}, trainer.global_step - 1)
 
