@@ -71,12 +71,30 @@ def eddies(times, shape, count=40):
     return path
 
 
-def vortex(radius=0.18):
-    """A store of one small vortex on a Lissajous path, for which POD needs hundreds of modes."""
+def _stored(**fields):
+    path = new_path(".zarr")
+    flow = xr.Dataset(fields).transpose("time", "y", "x").astype("f4").drop_encoding()
+    flow.to_zarr(path, consolidated=False)
+    return path
+
+
+def sharp_flows():
+    """Stores whose detail is finer than a hundred POD modes hold, or that have gaps."""
+    import flowmodes
+
     y, x, t = np.linspace(-1, 1, 64), np.linspace(0, 4, 128), np.arange(1500) * 0.1
     y, x, t = (xr.DataArray(v, {n: v}) for n, v in {"y": y, "x": x, "time": t}.items())
     dx, dy = x - 2 - 1.7 * np.sin(0.37 * t), y - 0.7 * np.sin(0.37 * 1.618 * t + 1)
-    core, path = np.exp(-(dx**2 + dy**2) / radius**2), new_path(".zarr")
-    flow = xr.Dataset({"u": -dy * core, "v": dx * core}).transpose("time", "y", "x")
-    flow.astype("f4").to_zarr(path, consolidated=False)
-    return path
+    for name, radius in {"vortex": 0.18, "small_vortex": 0.09}.items():
+        core = np.exp(-(dx**2 + dy**2) / radius**2)
+        yield name, _stored(u=-dy * core, v=dx * core)
+    front = 2 + 1.2 * np.sin(0.61 * t) + 0.6 * y * np.sin(0.61 * 1.618 * t)
+    yield "shock", _stored(u=np.tanh((x - front) / 0.03))
+    height = 0.15 * x * np.sin(3 * x - 0.9 * t) * (0.8 + 0.3 * np.sin(0.9 * 0.382 * t))
+    yield "sheet", _stored(c=np.exp(-(((y - height) / 0.05) ** 2)))
+
+    wake = flowmodes.open_store("sample:pinball").load().transpose("time", "y", "x")
+    yield "pinball_vorticity", _stored(w=wake.v.differentiate("x") - wake.u.differentiate("y"))
+    seen = np.random.default_rng(0).random(np.array(wake.u.shape) // [1, 4, 4]) >= 0.1
+    seen = seen.repeat(4, 1).repeat(4, 2)
+    yield "pinball_with_gaps", _stored(u=wake.u.where(seen), v=wake.v.where(seen))

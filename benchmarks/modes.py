@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from harness import FLOWMODES, custom, new_path, vortex
+from harness import FLOWMODES, custom, new_path, sharp_flows
 
 import flowmodes
 from flowmodes.machine import cores
@@ -187,7 +187,9 @@ def plain():
 
 def convolutions():
     """The default, beside the same with its convolutions left as POD, and without any."""
-    FLOWS["vortex"] = custom(vortex())
+    added = {name: custom(store) for name, store in sharp_flows()}
+    small_vortex = added.pop("small_vortex")
+    FLOWS.update(added)
     kinds = [(), ("network.core_first=1",), ("network=pod_mlp", "data.batch_size=64")]
     runs = trained([(flow, seed, *kind) for flow in FLOWS for seed in SEEDS for kind in kinds])
 
@@ -197,12 +199,13 @@ def convolutions():
 
     rows = [[flow, *(cell(flow, kind) for kind in kinds)] for flow in FLOWS]
     table(["Val, test E_k", "Default", "Convolutions untrained", "pod_mlp"], rows)
-    FLOWS["small_vortex"] = [*custom(vortex(0.09)), "model=ae", "loss=plain"]
+    FLOWS["small_vortex"] = [*small_vortex, "model=ae", "loss=plain"]
     kinds = [("network.core_first=0",), kinds[-1]]
     runs = trained([("small_vortex", seed, *kind) for seed in SEEDS for kind in kinds])
     row = ["small vortex, plain AE", *(cell("small_vortex", kind) for kind in kinds)]
     table(["Val, test E_k", "Convolutions trained throughout", "pod_mlp"], [row])
-    del FLOWS["vortex"], FLOWS["small_vortex"]
+    for name in [*added, "small_vortex"]:
+        del FLOWS[name]
 
 
 PARTS = {f.__name__: f for f in (default, few, beta, models, generalise, plain, convolutions)}

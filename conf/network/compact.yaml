@@ -8,3 +8,4 @@ width: 256
 depth: 3
 core_first: 0.9 # the share of the epochs in which only the dense layers train
 core_batch: 64 # their batches are then at least this large, unless the data is augmented
+outer_rate: 5 # the other layers then join them at this multiple of optimizer.lr

@@ -84,12 +84,12 @@ def test_the_rate_rises_and_falls_and_the_monitor_sees_it(tmp_path):
     assert list(logged["lr-Adam/core"].dropna()) == pytest.approx(expected)
 
 
-def test_layers_that_join_late_start_at_the_full_rate(tmp_path):
+def test_layers_that_join_late_start_at_their_full_rate(tmp_path):
     model, data = flowmodes.build(waves(), lr=0.006, decay=0.5, core_first=0.75, **SMALL)
     logger, monitor = CSVLogger(tmp_path), LearningRateMonitor("step")
     trainer(max_epochs=4, callbacks=monitor, logger=logger, log_every_n_steps=1).fit(model, data)
     logged = pd.read_csv(f"{logger.log_dir}/metrics.csv")
-    assert list(logged["lr-Adam/outer"].dropna())[-3:] == pytest.approx([0.006, 0.004, 0.002])
+    assert list(logged["lr-Adam/outer"].dropna())[-3:] == pytest.approx([0.03, 0.02, 0.01])
 
 
 @pytest.mark.parametrize("monitor", ["train/loss", "val/loss"])

@@ -9,6 +9,7 @@ network:
   width: 128
   core_first: 0.95
   core_batch: 128
+  outer_rate: 1
 
 optimizer:
   lr: 1e-2

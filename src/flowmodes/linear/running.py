@@ -4,7 +4,9 @@ import numpy as np
 
 from flowmodes.linear.pod import pod_of_matrix
 
-KEPT, ROWS, VALUES = 24, 128, 2**18
+KEPT, ROWS = 24, 128
+# Samples up to this size go through their covariance, which pays only for many rows at a time.
+SMALL, SMALL_ROWS = 768, 8192
 
 
 class RunningPod:
@@ -16,7 +18,7 @@ class RunningPod:
 
     def __init__(self, samples: int, features: int) -> None:
         # One row is for the move of the mean.
-        room = min(samples, max(ROWS, VALUES // features)) + 1
+        room = min(samples, ROWS if features > SMALL else SMALL_ROWS) + 1
         self._rows = np.empty((room, features), np.float32)
         self._kept, self._filled, self._count, self._mean = 0, 0, 0, np.zeros(features, np.float32)
 

@@ -219,7 +219,7 @@ class Autoencoder(TrainedModel):
         return [value for name, value in named if ".dense." not in name]
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """Layers that join late start at the full rate: at the core's, they would hardly move."""
+        """Layers that join late have their own rate: at the core's, they would hardly move."""
         if not 0 < self._core_share < 1 or self.recipe.scheduler:
             return super().parameter_groups()
         outer = self._outer_parameters()
@@ -227,7 +227,7 @@ class Autoencoder(TrainedModel):
         boost = max(1, self.recipe.decay / (1 - self._core_share))
         return [
             {"params": core, "name": "core"},
-            {"params": outer, "name": "outer", "boost": boost},
+            {"params": outer, "name": "outer", "boost": boost, "factor": self.network.outer_rate},
         ]
 
     def _for_core(self, samples: Tensor) -> Tensor:

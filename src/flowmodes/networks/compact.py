@@ -100,10 +100,12 @@ class Compact(nn.Module):
         core_first: float = 0,
         core_batch: int = 1,
         smallest_patch: int = 1,
+        outer_rate: float = 1,
     ) -> None:
         super().__init__()
         self.core_first = number("network.core_first", core_first, 0, 1)
         self.core_batch = whole_number("network.core_batch", core_batch, 1, 2**16)
+        self.outer_rate = number("network.outer_rate", outer_rate, 0)
         self.core_only = False  # whether `encode` and `decode` work on coefficients
         sizes = {"cells": cells, "channels": channels, "modes": modes}
         for name, value in (sizes | {"smallest_patch": smallest_patch}).items():

@@ -99,7 +99,7 @@ def for_data(config: Config, data: FlowDataModule, model: Any) -> Config:
         batches = min(batches, limit)
     validations = 10
     if settings["max_epochs"] == "auto":
-        validations = min(max(model.recipe.steps // 200, 3), 10)
+        validations = min(max(model.recipe.steps // 200, 2), 10)
         settings["max_epochs"] = max(MIN_EPOCHS, round(model.effort * model.recipe.steps / batches))
     epochs = whole_number("trainer.max_epochs", settings["max_epochs"], 1)
     if settings["check_val_every_n_epoch"] == "auto":

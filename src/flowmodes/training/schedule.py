@@ -104,7 +104,8 @@ class Progress:
 class WarmupDecay(LRScheduler):
     """The optimiser's first rate, times `share()`. A group's `boost` raises that, up to one.
 
-    It saves nothing, so a run can be resumed with another rate or more epochs.
+    A group's `factor` multiplies its rate throughout. Nothing is saved, so a run can be resumed
+    with another rate or more epochs.
     """
 
     def __init__(self, optimizer: Optimizer, share: Callable[[], float]) -> None:
@@ -114,7 +115,7 @@ class WarmupDecay(LRScheduler):
     def step(self, epoch: int | None = None) -> None:
         groups, share = self.optimizer.param_groups, self.share()
         for group, rate in zip(groups, self.base_lrs, strict=True):
-            group["lr"] = rate * min(1.0, share * group.get("boost", 1))
+            group["lr"] = rate * group.get("factor", 1) * min(1.0, share * group.get("boost", 1))
         self._last_lr = [group["lr"] for group in groups]
 
     def state_dict(self) -> dict[str, Any]:
