@@ -25,7 +25,7 @@ FILTERS = (16, 32, 64, 128, 256)
 LATENTS = 5
 KINDS = {"paper": (nn.Tanh, 128), "strided": (nn.ELU, 128), "pylom": (nn.SiLU, 256)}
 # A long epoch is validated this often, so that the peer stops as soon as it can.
-STEPS_BETWEEN_VALIDATIONS = 2500
+STEPS_BETWEEN_VALIDATIONS = 500
 
 
 def depth(kind, size):

@@ -13,14 +13,15 @@ import subprocess
 import sys
 import tarfile
 import time
+from collections import Counter
 from pathlib import Path
 from unittest import mock
 
 from harness import custom, eddies, measure, new_path, script, train
 
 FIRST_RELEASE = "fb315bc"
-STEPS = (200, 400, 800, 1600)  # of experiment=quick, which has the first
-PATIENCE, URBAN_PATIENCE = 15, 110  # a peer is stopped after this many times our time
+PRESET, STEPS = 200, (50, 70, 100, 140, 200, 280, 400, 800, 1600)  # of experiment=quick
+PATIENCE, URBAN_PATIENCE = 15, 110  # a peer is stopped after this many times the preset's time
 
 
 def flows(args):
@@ -35,21 +36,25 @@ def flows(args):
 
 
 def quick_runs(overrides, energy, det):
-    """Three seeds of the shortest experiment=quick whose median gets there."""
+    """experiment=quick with ever more steps: the medians of three seeds, for each number."""
+    curve = {}
     for steps in STEPS:
         settings = [*overrides, "experiment=quick", f"optimizer.steps={steps}"]
         runs = [train(*settings, f"seed={seed}") for seed in range(3)]
         found = [(run["fit_seconds"], run["E_k"]["val"], run["det_R"]) for run in runs]
         print(f"  {steps} steps:", *("{:.2f} s {:.1f} {:.1f};".format(*x) for x in found))
-        medians = [statistics.median(each) for each in zip(*found, strict=True)]
-        if medians[1] >= energy and medians[2] >= det:
-            return medians
-    print("  flowmodes does not get there")
-    return medians
+        curve[steps] = [statistics.median(each) for each in zip(*found, strict=True)]
+        if steps >= PRESET and reached(curve.values(), energy, det):
+            break
+    return curve
+
+
+def reached(curve, energy, det=-math.inf):
+    return next((t for t, e, d in curve if e >= energy and d >= det), None)
 
 
 def arrival(curve, ours, energy, det=-math.inf):
-    seconds = next((t for t, e, d in curve if e >= energy and d >= det), None)
+    seconds = reached(curve, energy, det)
     bound, seconds = ("", seconds) if seconds else ("over ", curve[-1][0])
     return f"{bound}{seconds:.1f} s, {bound}{seconds / ours:.1f}x"
 
@@ -63,11 +68,12 @@ def draw(results, file):
         axes.axhline(energy, color="0.6", linestyle=":", label="level to reach")
         for kind, curve in curves.items():
             axes.plot(*list(zip(*curve, strict=True))[:2], label=kind, linewidth=1)
-        axes.plot(*ours[:2], "k*", markersize=11, label="flowmodes")
+        axes.plot(*list(zip(*ours.values(), strict=True))[:2], "k.-", label="flowmodes")
+        axes.plot(*ours[PRESET][:2], "k*", markersize=11, label="experiment=quick")
         axes.set(xlabel="seconds", ylabel="val $E_k$ (%)", ylim=(0, 1.1 * axes.get_ylim()[1]))
         axes.tick_params(which="minor", labelbottom=False)
-        axes.set_xlim(0.3, 300)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+        axes.set_xlim(0.1, 300)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
     figure.savefig(file, dpi=100)
 
 
@@ -81,13 +87,15 @@ def peers(args):
             print(f"  the default: {usual['fit_seconds']:.1f} s, {usual['E_k']['val']:.1f}")
         print(f"{name}, to val E_k {level[0]} and det_R {level[1]}")
         ours, curves = quick_runs(overrides, *level), {}
-        cap = ours[0] * (URBAN_PATIENCE if name == "urban" else PATIENCE)
+        first = reached(ours.values(), *level) or math.inf
+        print(f"  flowmodes: {first:.2f} s; the preset {ours[PRESET]}")
+        cap = ours[PRESET][0] * (URBAN_PATIENCE if name == "urban" else PATIENCE)
         for kind in ["pylom", "strided"] + ["paper"] * (name == "urban"):
             limits = f"--target={level[0]}", f"--det-r={level[1]}", f"--seconds={cap}"
             curve = curves[kind] = script("baselines.py", kind, store, *limits)["curve"]
             print(
-                f"  {kind}: both {arrival(curve, ours[0], *level)}; "
-                f"E_k alone {arrival(curve, ours[0], level[0])}; last {curve[-1][1:]}"
+                f"  {kind}: both {arrival(curve, first, *level)}; "
+                f"E_k alone {arrival(curve, first, level[0])}; last {curve[-1][1:]}"
             )
         results[name] = ours, level[0], curves
         if args.figure:
@@ -113,20 +121,31 @@ def command(_):
 def scoring(_):
     """the final ranking and scores, against the fit, on the urban flow"""
     import flowmodes
-    from flowmodes.runs import fitting
+    from flowmodes.machine import tune_process
+    from flowmodes.runs import evaluation, fitting
 
-    def evaluate(*given, real=fitting.evaluate):
-        start, found = time.perf_counter(), real(*given)
-        seconds.append(time.perf_counter() - start)
-        return found
+    def timed(owner, name):
+        real = getattr(owner, name)
 
-    quiet, seconds = {"report": False, "enable_progress_bar": False}, []
+        def call(*given):
+            start, found = time.perf_counter(), real(*given)
+            seconds[name] += time.perf_counter() - start
+            return found
+
+        return mock.patch.object(owner, name, call)
+
+    tune_process()  # as the command does
+    quiet = {"report": False, "enable_progress_bar": False}
     cases = [{"latent_dim": 5}, {"latent_dim": 50}, {"latent_dim": 50, "model": "ae"}]
     cases += [{"latent_dim": 50, "model": "ae", "network": "pod_mlp"}]
     for settings in [*cases, {"latent_dim": 10, "network": "paper", "max_epochs": 2}]:
-        with mock.patch.object(fitting, "evaluate", evaluate):
+        seconds = Counter()
+        with timed(fitting, "evaluate"), timed(evaluation._Pass, "scored"):
             run = flowmodes.fit(out=new_path(), **settings, **quiet)
-        print(f"  {settings}: {seconds[-1]:.1f} s; the fit {run.metrics['fit_seconds']:.1f} s")
+        print(
+            f"  {settings}: ranking {seconds['scored']:.2f} s of {seconds['evaluate']:.2f} s; "
+            f"the fit {run.metrics['fit_seconds']:.1f} s"
+        )
 
 
 def paper(_):
