@@ -78,22 +78,24 @@ def test_greedy_ranking_passes_over_a_redundant_latent():
     assert order == [1, 2, 0]
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_sample_ranks_the_latents_but_close_calls_and_scores_are_exact(seed):
-    # Two modes are about one point of E_k apart, which the sample cannot resolve.
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("power", "passes"), [(1, 10.5), (7, 14)])
+def test_a_sample_ranks_the_latents_but_close_calls_and_scores_are_exact(seed, power, passes):
+    # Two modes are about one point of E_k apart, which the sample resolves only if they are linear.
     sizes = torch.tensor([0.5**k for k in range(1, 9)] + [1, 1.025])
     x = torch.randn(4000, 10, generator=torch.Generator().manual_seed(seed)) * sizes
     decoded = []
 
     def decode(z, keep):
         decoded.append(len(z))
-        return z * torch.isin(torch.arange(10), torch.tensor(keep))
+        return z**power * torch.isin(torch.arange(10), torch.tensor(keep))
 
-    order, scores = rank_latents(Scorer(decode, lambda: x.split(500)), x, None)
+    latents = x.sign() * x.abs() ** (1 / power)
+    order, scores = rank_latents(Scorer(decode, lambda: x.split(500)), latents, None)
     shares = 100 * (x**2 / (x**2).sum(1, keepdim=True)).mean(0)
     assert scores == pytest.approx(shares[order].cumsum(0).tolist(), abs=1e-3)
     assert scores == pytest.approx(shares.sort(descending=True)[0].cumsum(0).tolist(), abs=0.2)
-    assert sum(decoded) < 14 * len(x)  # of 55 for every candidate on every sample
+    assert sum(decoded) < passes * len(x)  # of 55 for every candidate on every sample
 
 
 def test_effective_count_of_an_autoregressive_series():

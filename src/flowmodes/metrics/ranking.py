@@ -21,6 +21,17 @@ def greedy_ranking(choose: Callable[[list[list[int]]], int], latents: list[int])
     return order + rest
 
 
+def steadied(values: np.ndarray, guide: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Values (candidate, sample) without the scatter that they share with a positive `guide`.
+
+    `usual` is the guide's mean over the whole record. The result's mean is the ratio estimate of
+    that of the values.
+    """
+    total = guide.sum(1, keepdims=True)
+    ratio = values.sum(1, keepdims=True) / np.where(total > 0, total, np.inf)
+    return values + ratio * (usual[:, None] - guide)
+
+
 def contenders(
     scores: Callable[[list[int], slice], np.ndarray], candidates: int, first: int, samples: int
 ) -> list[int]:

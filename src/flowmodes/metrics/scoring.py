@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from flowmodes.metrics.energy import counted, energy_percent, sum_of_squares
-from flowmodes.metrics.ranking import FEWEST, contenders, greedy_ranking
+from flowmodes.metrics.ranking import FEWEST, contenders, greedy_ranking, steadied
 
 # From latents and, if given, those of them to keep.
 Decode = Callable[..., Tensor]
@@ -36,10 +36,13 @@ class Scorer:
     error: Callable[[Tensor, Tensor], Tensor] = _squared_distance
 
 
-def _held_sample(pieces: Pieces, count: int) -> tuple[Tensor, Tensor, int]:
-    """Some of the `count` samples in a random order, their numbers, and the size of a piece."""
-    start, size = 0, 1
-    for piece in pieces():
+def _held_sample(scorer: Scorer, count: int) -> tuple[Tensor, Tensor, int, np.ndarray]:
+    """Some of the `count` samples in a random order, and their numbers.
+
+    Then the size of a piece, and the energies of all.
+    """
+    start, size, energy = 0, 1, np.empty(count)
+    for piece in scorer.pieces():
         if not start:
             # What a fifth of a long record leaves open is decided by all of it.
             room = max(FEWEST, min(SAMPLE_VALUES // piece[0].numel(), max(count // 5, 256)))
@@ -47,8 +50,9 @@ def _held_sample(pieces: Pieces, count: int) -> tuple[Tensor, Tensor, int]:
             held = piece.new_empty(len(rows), *piece.shape[1:])
         here = ((rows >= start) & (rows < start + len(piece))).nonzero().flatten()
         held[here] = piece[rows[here] - start]
+        energy[start : start + len(piece)] = scorer.energy(piece).cpu().numpy()
         start, size = start + len(piece), max(size, len(piece))
-    return held, rows, size
+    return held, rows, size, energy
 
 
 @torch.no_grad()
@@ -70,21 +74,26 @@ def rank_latents(
         return [exact[frozenset(each)] for each in subsets]
 
     def choose(subsets: list[list[int]]) -> int:
-        def shares(places: list[int], part: slice) -> np.ndarray:
-            chosen = [subsets[i] for i in places]
+        def gains(places: list[int], part: slice) -> np.ndarray:
+            chosen, these = [subsets[i] for i in places], rows[part].numpy()
             some = replace(scorer, pieces=lambda: held[part].split(size))
-            sums = _sums(some, latents[rows[part]], chosen)
-            return 100 * (1 - sums[1:, used[part]] / sums[0, used[part]])
+            sums = _sums(some, latents[these], [subsets[0][:-1], *chosen])[:, used[these]]
+            new = [each[-1] for each in chosen]
+            found, guide = 100 * (sums[1] - sums[2:]) / sums[0], squares[these[used[these]]][:, new]
+            return steadied(found, guide.T, usual[new])
 
         first = max(FEWEST, 2 * FIRST_DECODINGS // (len(free) * (len(free) + 1)))
-        left = contenders(shares, len(subsets), first, len(held))
+        left = contenders(gains, len(subsets), first, len(held))
         if len(left) == 1 or len(held) == len(latents):
             return left[0]
         return left[int(np.argmax(score([subsets[i] for i in left])))]
 
     if len(free) > 1:
-        held, rows, size = _held_sample(scorer.pieces, len(latents))
-        used = counted(torch.cat([scorer.energy(x) for x in held.split(size)]).cpu().numpy())
+        held, rows, size, energy = _held_sample(scorer, len(latents))
+        used = counted(energy)
+        # What a latent adds to a sample's E_k goes roughly with this; in a linear model, exactly.
+        squares = latents.cpu().numpy() ** 2 / np.where(used, energy, np.inf)[:, None]
+        usual = squares.sum(0) / max(used.sum(), 1)
     order = greedy_ranking(choose, free) + [i for i in everyone if i not in free]
     return order, score([order[: q + 1] for q in range(len(order))])
 
