@@ -15,6 +15,9 @@ Blocks = Callable[[], Iterable[np.ndarray]]
 
 # The largest Gram or covariance matrix to solve directly.
 DIRECT_SIZE = 4096
+# Iteration is faster than a Gram matrix with this many samples for each mode. It gives only the
+# leading energies, so it is kept for a matrix that would take more multiplications than this.
+SAMPLES_PER_MODE, DIRECT_WORK = 128, 2**39
 # Energies under these shares of the first are rounding noise, of float32 sums and of float32 data.
 FLOAT32_FLOOR = 1e-4
 RANK_FLOOR = 1e-10
@@ -123,6 +126,7 @@ def pod_of_blocks(
     samples, features = shape
     count, exact = min(count, *shape), max(1, min(exact, count, samples - 1, features))
     wide = fits and samples < features and samples <= DIRECT_SIZE
+    wide = wide and (samples < SAMPLES_PER_MODE * count or samples**2 * features < DIRECT_WORK)
     tall = features <= (DIRECT_SIZE if fits else DIRECT_SIZE // 2)
     # float32 is twice as fast, and is repeated in float64 if the last mode is lost in its noise.
     for dtype in (np.float32, np.float64):

@@ -312,5 +312,6 @@ class Autoencoder(TrainedModel):
         def pieces() -> Iterator[Tensor]:
             return (folded.terms(x.to(self.device)).cpu() for x in data.samples.pieces(rows, size))
 
-        kept = pieces if data.streams else cache(lambda: list(pieces()))
+        fits = 4 * folded.size * len(rows) <= data.budget / 2
+        kept = cache(lambda: list(pieces())) if fits else pieces
         return Scorer(decode, kept, folded.energy, folded.error)

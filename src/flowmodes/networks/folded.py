@@ -34,7 +34,7 @@ class FoldedDecoder:
         self.bias = spatial.conv.bias[:, None]
         hidden = spatial(maps.movedim(-1, 1)).movedim(1, -1) - spatial.conv.bias
         self.to_hidden = hidden.flatten(1).T.contiguous()
-        self.size = len(self.to_hidden)
+        self.size = 1 + len(maps) + len(self.to_hidden)  # of a sample's `terms`
 
         # The padding is cropped from a rebuilt field, so it counts on no axis.
         self.patches = Patches([cut.channels, *cut.size], cut.patch, [False] * len(cut.size))
@@ -60,7 +60,7 @@ class FoldedDecoder:
     def error(self, terms: Tensor, decoded: Tensor) -> Tensor:
         """`decoded` is what the network gives while `core_only` is set."""
         c, shape = decoded[:, :-1].contiguous(), (*self.aa.shape[:2], len(decoded))
-        energy, of_c, of_a = terms.split([1, c.shape[1], self.size], 1)
+        energy, of_c, of_a = terms.split([1, c.shape[1], len(self.ac)], 1)
         # With samples along the last axis, each cell's hidden units are one small matrix.
         a = functional.silu(linear(self.to_hidden, c).view(shape).add_(self.bias), inplace=True)
         factors = linear(self.ac, c).add_(of_a.T).view(shape).baddbmm_(self.aa, a)
