@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from flowmodes.metrics.energy import sum_of_squares
+
 
 def project(samples: Tensor, modes: Tensor) -> Tensor:
     """(sample, feature) to (sample, mode + 1): the coefficients, then the norm of what they miss.
@@ -14,6 +16,5 @@ def project(samples: Tensor, modes: Tensor) -> Tensor:
 
 
 def with_remainder(coefficients: Tensor, samples: Tensor) -> Tensor:
-    energy = torch.linalg.vector_norm(samples.flatten(1), dim=1).square()
-    missed = energy - coefficients.square().sum(1)
+    missed = sum_of_squares(samples) - sum_of_squares(coefficients)
     return torch.cat([coefficients, missed.clamp(min=0).sqrt()[:, None]], dim=1)

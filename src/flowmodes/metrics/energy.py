@@ -13,6 +13,7 @@ NOTHING_LEARNT = 0.1
 
 def sum_of_squares(x: Tensor, start_dim: int = 1) -> Tensor:
     """Sum x² over the axes from `start_dim` on, leaving out missing values."""
+    # `vector_norm` is faster, but loses 0.07% of ten million values.
     return x.square().flatten(start_dim).nansum(-1)
 
 

@@ -299,7 +299,9 @@ class Autoencoder(TrainedModel):
             return plain
         if self.basis is not None:
             return Scorer(self.decode_batch, lambda: self.loaders(data).samples.pieces(rows))
-        if not hasattr(self.network, "folded") or self.stages > 1:
+        # A model that has trained on coefficients answers in them, unless it has its own `decode`.
+        usual = self._core_share and self.stages == 1 and type(self).decode is Autoencoder.decode
+        if not (usual and hasattr(self.network, "folded")):
             return plain
         folded = self.network.folded(self.mask)
         # As many as keep the hidden units in the processor's cache, and the fields in memory.

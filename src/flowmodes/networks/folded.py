@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from flowmodes.metrics.energy import sum_of_squares
 from flowmodes.networks.layers import Patches, SameConv
 from flowmodes.networks.operations import linear
 
@@ -49,7 +50,7 @@ class FoldedDecoder:
     def terms(self, x: Tensor) -> Tensor:
         """For each sample, which is zero at solids: its energy, then the factors of c and of a."""
         features = linear(self.patches.cut(x), -2 * self.up)
-        energy = torch.linalg.vector_norm(x.flatten(1), dim=1, keepdim=True).square()
+        energy = sum_of_squares(x)[:, None]
         of_a = (features @ self.pointwise.T).flatten(1)
         return torch.cat([energy, linear(features.flatten(1), self.maps), of_a], 1)
 
