@@ -89,7 +89,7 @@ def test_the_scores_follow_from_encode_and_decode(run):
         )
     active = latents[split <= 1, run.modes.active.values]
     assert run.metrics["det_R_active"] == pytest.approx(
-        100 * np.linalg.det(np.corrcoef(active.T)), abs=0.01
+        100 * np.linalg.det(np.atleast_2d(np.corrcoef(active.T))), abs=0.01
     )
 
 
