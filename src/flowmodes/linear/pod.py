@@ -6,9 +6,11 @@ weighted POD is the plain one here.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import linalg
+from threadpoolctl import ThreadpoolController
 
 # Each call starts a new pass over the same (samples, features) blocks.
 Blocks = Callable[[], Iterable[np.ndarray]]
@@ -23,6 +25,10 @@ FLOAT32_FLOOR = 1e-4
 RANK_FLOOR = 1e-10
 RESIDUAL_TOLERANCE = 5e-3
 MAX_PASSES = 40
+# After each product, NumPy's threads spin for a tenth of a second and starve PyTorch's. So a POD
+# with fewer multiplications than this runs on one.
+THREADED_WORK = 2**32
+_blas = cache(lambda: ThreadpoolController().select(user_api="blas"))
 
 
 @dataclass(frozen=True)
@@ -125,17 +131,19 @@ def pod_of_blocks(
     """
     samples, features = shape
     count, exact = min(count, *shape), max(1, min(exact, count, samples - 1, features))
+    work = samples * features * min(shape)
     wide = fits and samples < features and samples <= DIRECT_SIZE
-    wide = wide and (samples < SAMPLES_PER_MODE * count or samples**2 * features < DIRECT_WORK)
+    wide = wide and (samples < SAMPLES_PER_MODE * count or work < DIRECT_WORK)
     tall = features <= (DIRECT_SIZE if fits else DIRECT_SIZE // 2)
     # float32 is twice as fast, and is repeated in float64 if the last mode is lost in its noise.
     for dtype in (np.float32, np.float64):
-        if wide:
-            pod = _by_snapshots(_gathered(blocks, shape), count, spectrum, dtype)
-        elif tall:
-            pod = _by_covariance(blocks, count, spectrum, dtype)
-        else:
-            pod = _iterative(blocks, features, count, exact, dtype)
+        with _blas().limit(limits=1 if work < THREADED_WORK else None):
+            if wide:
+                pod = _by_snapshots(_gathered(blocks, shape), count, spectrum, dtype)
+            elif tall:
+                pod = _by_covariance(blocks, count, spectrum, dtype)
+            else:
+                pod = _iterative(blocks, features, count, exact, dtype)
         if pod.energies[exact - 1] >= FLOAT32_FLOOR * pod.energies[0]:
             break
     floor = RANK_FLOOR if dtype is np.float64 else FLOAT32_FLOOR / 100
