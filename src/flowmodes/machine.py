@@ -106,7 +106,7 @@ def stop_on_signals() -> None:
 def tune_process() -> None:
     """Speed-ups that cannot be undone, so they are for the command line and not the API."""
     # Threads that spin while they wait make training ten times slower on a busy machine.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     # NumPy's would spin for 2^28 cycles after each product, on the cores that PyTorch needs next.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     # Full garbage collections take a third of the time of importing PyTorch and Lightning.
