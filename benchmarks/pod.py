@@ -69,7 +69,7 @@ def main():
     with Composer() as composer:
         whole = ["data.val_fraction=0", "data.test_fraction=0"]
         composed = composer.compose(["model=pod", f"model.latent_dim={MODES}", *whole])
-        config = for_machine(to_plain(composed, None))
+        config = for_machine(to_plain(composed, None, []))
 
     def ours_from_store():
         model, data = build(config)
