@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +14,6 @@ from flowmodes.classes import Factory
 from flowmodes.data.coefficients import Coefficients, CoefficientsFirst
 from flowmodes.data.datamodule import FlowDataModule
 from flowmodes.data.loaders import Loaders
-from flowmodes.data.samples import PIECE_VALUES
 from flowmodes.data.scaling import Scaling
 from flowmodes.data.splits import TRAIN, VAL
 from flowmodes.errors import FlowmodesError
@@ -303,17 +301,5 @@ class Autoencoder(TrainedModel):
         usual = self._core_share and self.stages == 1 and type(self).decode is Autoencoder.decode
         if not (usual and hasattr(self.network, "folded")):
             return plain
-        folded = self.network.folded(self.mask)
-        # As many as keep the hidden units in the processor's cache, and the fields in memory.
-        size = min(max(64, PIECE_VALUES // 8 // folded.size), 8 * data.val_dataloader().size)
-
-        def decode(latents: Tensor, keep: Sequence[int]) -> Tensor:
-            with self._cores_only():
-                return self.decode_batch(latents, keep)
-
-        def pieces() -> Iterator[Tensor]:
-            return (folded.terms(x.to(self.device)).cpu() for x in data.samples.pieces(rows, size))
-
-        fits = 4 * folded.size * len(rows) <= data.budget / 2
-        kept = cache(lambda: list(pieces())) if fits else pieces
-        return Scorer(decode, kept, folded.energy, folded.error)
+        decode = self._cores_only()(self.decode_batch)
+        return self.network.folded(self.mask).scorer(decode, data, rows)

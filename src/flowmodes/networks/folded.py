@@ -1,10 +1,17 @@
 """The compact network's exact squared errors, with no field rebuilt."""
 
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from flowmodes.data.datamodule import FlowDataModule
+from flowmodes.data.samples import PIECE_VALUES
 from flowmodes.metrics.energy import sum_of_squares
+from flowmodes.metrics.scoring import Decode, Scorer
 from flowmodes.networks.layers import Patches, SameConv
 from flowmodes.networks.operations import linear
 
@@ -35,7 +42,6 @@ class FoldedDecoder:
         self.bias = spatial.conv.bias[:, None]
         hidden = spatial(maps.movedim(-1, 1)).movedim(1, -1) - spatial.conv.bias
         self.to_hidden = hidden.flatten(1).T.contiguous()
-        self.size = 1 + len(maps) + len(self.to_hidden)  # of a sample's `terms`
 
         # The padding is cropped from a rebuilt field, so it counts on no axis.
         self.patches = Patches([cut.channels, *cut.size], cut.patch, [False] * len(cut.size))
@@ -54,10 +60,6 @@ class FoldedDecoder:
         of_a = (features @ self.pointwise.T).flatten(1)
         return torch.cat([energy, linear(features.flatten(1), self.maps), of_a], 1)
 
-    @staticmethod
-    def energy(terms: Tensor) -> Tensor:
-        return terms[:, 0]
-
     def error(self, terms: Tensor, decoded: Tensor) -> Tensor:
         """`decoded` is what the network gives while `core_only` is set."""
         c, shape = decoded[:, :-1].contiguous(), (*self.aa.shape[:2], len(decoded))
@@ -67,3 +69,16 @@ class FoldedDecoder:
         factors = linear(self.ac, c).add_(of_a.T).view(shape).baddbmm_(self.aa, a)
         error = energy[:, 0] + (c * of_c.addmm(c, self.cc)).sum(1) + factors.mul_(a).sum((0, 1))
         return error.clamp_(min=0)
+
+    def scorer(self, decode: Decode, data: FlowDataModule, rows: np.ndarray) -> Scorer:
+        """The `terms` of these rows are computed once, if they fit in memory."""
+        length, device = 1 + len(self.cc) + len(self.ac), self.up.device
+        # As many as keep the hidden units in the processor's cache, and the fields in memory.
+        size = min(max(64, PIECE_VALUES // 8 // length), 8 * data.val_dataloader().size)
+
+        def pieces() -> Iterator[Tensor]:
+            return (self.terms(x.to(device)).cpu() for x in data.samples.pieces(rows, size))
+
+        fits = 4 * length * len(rows) <= data.budget / 2
+        kept = cache(lambda: list(pieces())) if fits else pieces
+        return Scorer(decode, kept, lambda terms: terms[:, 0], self.error)
